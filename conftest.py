@@ -1,0 +1,13 @@
+"""What docstring examples may assume: the usual imports, and an empty working directory."""
+
+import numpy as np
+import pytest
+
+import daskops
+
+
+@pytest.fixture(autouse=True)
+def _docstring_setting(request, doctest_namespace):
+    if isinstance(request.node, pytest.DoctestItem):
+        doctest_namespace.update(do=daskops, np=np)
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))

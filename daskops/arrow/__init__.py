@@ -1,0 +1,1 @@
+"""Arrow types to blocks and back."""

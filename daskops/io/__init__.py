@@ -1,0 +1,1 @@
+"""Find files, plan blocks, read, write and commit."""

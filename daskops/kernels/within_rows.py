@@ -1,0 +1,124 @@
+"""Kernels that rearrange the values of each row."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from daskops.kernels.arrays import NDArray, offsets_of
+from daskops.kernels.block import Block
+from daskops.kernels.runs import copy_runs, gather_runs, run_positions
+
+_FAR = 2**62  # beyond any row, and safe to add to a length
+
+
+def equal_length_groups(lengths: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
+    """For each length but 0: its rows, and the (rows, length) positions of their values.
+
+    n values have at most sqrt(2n) different lengths, so NumPy is called that often, not once a row.
+    """
+    starts, order = offsets_of(lengths), np.argsort(lengths, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
+        if len(rows) and lengths[rows[0]]:
+            yield rows, starts[rows, None] + np.arange(lengths[rows[0]])
+
+
+def sort(block: Block) -> Block:
+    out = np.empty(block.values.shape, block.values.dtype)
+    for _, positions in equal_length_groups(block.lengths):
+        out[positions] = np.sort(block.values[positions], axis=1)
+    return block.with_values(out)
+
+
+def argsort(block: Block) -> Block:
+    out = np.empty(block.values.shape, np.int64)
+    for _, positions in equal_length_groups(block.lengths):
+        out[positions] = np.argsort(block.values[positions], axis=1, kind="stable")
+    return block.with_values(out)
+
+
+def slice_rows(block: Block, window: slice) -> Block:
+    """``row[window]`` for each row."""
+    lengths, step = block.lengths, max(-_FAR, min(window.step or 1, _FAR))
+    low, high = (0, lengths) if step > 0 else (-1, lengths - 1)
+
+    def place(bound: int | None, default: NDArray | int) -> NDArray | int:
+        if bound is None:
+            return default
+        bound = max(-_FAR, min(bound, _FAR))
+        return np.clip(lengths + bound if bound < 0 else bound, low, high)
+
+    first = place(window.start, low if step > 0 else high)
+    stop = place(window.stop, high if step > 0 else low)
+    counts = np.maximum(-((first - stop) // step), 0)
+    starts = offsets_of(lengths)[:-1] + first
+    if step == 1 or not block.values.size:
+        values = gather_runs(block.values, starts, counts)
+    else:
+        values = block.values[run_positions(starts, counts, step)]
+    return replace(block, values=values, lengths=counts)
+
+
+def compress(block: Block, mask: NDArray) -> Block:
+    """Keep the items that `mask` marks."""
+    kept = np.flatnonzero(mask)
+    lengths = np.diff(np.searchsorted(kept, offsets_of(block.lengths)))
+    return replace(block, values=block.values.take(kept, axis=0), lengths=lengths)
+
+
+def take(block: Block, indices: NDArray, counts: NDArray, empty: NDArray | None) -> NDArray:
+    """Index each row with its own `counts[row]` indices; an empty row gives `empty`."""
+    if indices.dtype == np.uint64:
+        indices = np.minimum(indices, _FAR)
+    indices = indices.astype(np.int64, copy=False)
+    across = (-1, *[1] * (indices.ndim - 1))
+    lengths = np.repeat(block.lengths, counts).reshape(across)
+    outside = (indices < -lengths) | (indices >= lengths)
+    faults = outside if empty is None else outside & (lengths > 0)
+    if faults.any():
+        place = tuple(np.argwhere(faults)[0])
+        row = int(np.repeat(np.arange(len(block)), counts)[place[0]])
+        length = block.lengths[row]
+        advice = "" if length else "; pass empty= to say what an empty row gives"
+        raise IndexError(
+            f"index {indices[place]} is outside {block.name_row(row)}, of length {length}{advice}"
+        )
+    starts = np.repeat(offsets_of(block.lengths)[:-1], counts).reshape(across)
+    positions = np.where(outside, 0, starts + indices + lengths * (indices < 0))
+    values = block.values
+    if not len(values):
+        values = np.zeros((1, *values.shape[1:]), values.dtype)
+    out = values[positions] if indices.ndim == 1 else np.take_along_axis(values, positions, axis=0)
+    if empty is not None:
+        out[lengths.reshape(-1) == 0] = empty
+    return out
+
+
+def resize_null_rows(block: Block, null_lengths: NDArray | int) -> Block:
+    """Replace each null row with zeros of the given length."""
+    if block.is_null is None:
+        return block
+    lengths = np.where(block.is_null, null_lengths, block.lengths)
+    offsets = offsets_of(lengths)
+    values = np.zeros((offsets[-1], *block.values.shape[1:]), block.values.dtype)
+    counts = np.where(block.is_null, 0, block.lengths)
+    copy_runs(block.values, offsets_of(block.lengths)[:-1], values, offsets[:-1], counts)
+    return replace(block, values=values, lengths=lengths)
+
+
+def pad(values: NDArray, starts: NDArray, lengths: NDArray, length: int, value: NDArray) -> NDArray:
+    """The rows at `starts` as a dense (rows, length, ...) array, each cut or filled with `value`."""
+    rows, inner = len(starts), values.shape[1:]
+    out = np.full((rows * length, *inner), value, values.dtype)
+    copy_runs(values, starts, out, np.arange(rows) * length, np.minimum(lengths, length))
+    return out.reshape(rows, length, *inner)
+
+
+def append_to_rows(block: Block, item: NDArray) -> NDArray:
+    """All the values, with `item` after each row."""
+    out = np.empty((len(block.values) + len(block), *block.values.shape[1:]), block.values.dtype)
+    starts = offsets_of(block.lengths)[:-1]
+    moved = starts + np.arange(len(block))
+    copy_runs(block.values, starts, out, moved, block.lengths)
+    out[moved + block.lengths] = item
+    return out

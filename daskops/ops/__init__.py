@@ -1,0 +1,1 @@
+"""TensorFlow's ops, a module a family."""

@@ -1,0 +1,49 @@
+"""What the element-wise ops share: taking any input, and mapping a kernel over it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.array.utils import meta_from_array
+
+from daskops.cluster import require_daskops_on_cluster
+from daskops.kernels.arrays import DType
+from daskops.ragged.elementwise import map_values
+from daskops.ragged.tensor_list import TensorList, unwrapped
+
+Operand = da.Array | TensorList
+
+
+def as_operand(value: Any) -> Operand:
+    if isinstance(value, da.Array | TensorList):
+        return value
+    if not hasattr(value, "__array_function__"):  # arrays of other libraries stay in them
+        value = np.asarray(value)
+    return da.from_array(
+        value, chunks=-1 if value.dtype.hasobject or not value.size else "auto", asarray=False
+    )
+
+
+def _on_block(*blocks: Any, kernel: Callable[..., Any]) -> Any:
+    return kernel(*(np.asarray(block) if np.isscalar(block) else block for block in blocks))
+
+
+def map_kernel(name: str, kernel: Callable[..., Any], dtype: DType, *operands: Operand) -> Any:
+    """Arrays among the operands must be chunked alike."""
+    if any(isinstance(operand, TensorList) for operand in operands):
+        return TensorList(map_values(name, kernel, *map(unwrapped, operands)))
+    require_daskops_on_cluster()
+    meta = meta_from_array(operands[0]).real.astype(dtype)  # of the blocks' own library
+    axes = tuple(range(meta.ndim))
+    # What map_blocks builds, less its concatenate=True, which stops it fusing with arithmetic.
+    arguments = [part for operand in operands for part in (operand, axes)]
+    return da.blockwise(
+        partial(_on_block, kernel=kernel),
+        axes,
+        *arguments,
+        token=name,
+        meta=meta,
+        align_arrays=False,
+    )

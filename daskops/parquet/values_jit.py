@@ -1,0 +1,95 @@
+"""The compiled loops of `values`. Each skips `skip` values, then fills `out`."""
+
+import numpy as np
+
+from daskops.kernels.arrays import NDArray
+from daskops.kernels.jit import jit
+from daskops.parquet.bits_jit import little_endian, next_run, varint, word, word_within, zigzag
+
+u64 = np.uint64
+
+
+@jit
+def look_up(data: NDArray, width: int, skip: int, dictionary: NDArray, out: NDArray) -> None:
+    """Hybrid-encoded indices into `dictionary`."""
+    if not 0 <= width <= 32:
+        raise ValueError("dictionary indices are impossibly wide")
+    mask, size = u64((1 << width) - 1), u64(len(dictionary))
+    at, done = 0, -skip
+    while done < len(out):
+        packed, length, start, at = next_run(data, at, width, len(out) - done)
+        first = min(max(-done, 0), length)
+        if packed:
+            # Up to `safe`, eight bytes can be loaded without reaching the end of the data.
+            safe = min(max((len(data) - start - 8) * 8 // max(width, 1), first), length)
+            bit = u64(8 * start + first * width)
+            for i in range(done + first, done + safe):
+                index = word_within(data, bit >> u64(3)) >> (bit & u64(7)) & mask
+                if index >= size:
+                    raise ValueError("an index is outside its dictionary")
+                out[u64(i)] = dictionary[index]
+                bit += u64(width)
+            for i in range(done + safe, done + length):
+                index = word(data, np.int64(bit >> u64(3))) >> (bit & u64(7)) & mask
+                if index >= size:
+                    raise ValueError("an index is outside its dictionary")
+                out[i] = dictionary[index]
+                bit += u64(width)
+        elif length:
+            index = little_endian(data, start, (width + 7) >> 3)
+            if index >= size:
+                raise ValueError("an index is outside its dictionary")
+            value = dictionary[index]
+            for i in range(done + first, done + length):
+                out[u64(i)] = value
+        done += length
+
+
+@jit
+def add_deltas(data: NDArray, skip: int, out: NDArray) -> None:
+    """DELTA_BINARY_PACKED. Sums wrap in 64 bits: DuckDB's int32 deltas can need 33."""
+    block_size, at = varint(data, 0)
+    miniblocks, at = varint(data, at)
+    total, at = varint(data, at)
+    raw, at = varint(data, at)
+    if not u64(0) < miniblocks <= block_size < u64(2**31) or block_size % (miniblocks * u64(8)):
+        raise ValueError("a delta-encoded page has an impossible block size")
+    if total < u64(skip + len(out)):
+        raise ValueError("a page holds fewer values than its levels say")
+    per_miniblock = np.int64(block_size // miniblocks)
+    value, done = u64(zigzag(raw)), 1 - skip
+    if skip == 0 and len(out):
+        out[0] = value
+    while done < len(out):
+        raw, widths = varint(data, at)
+        least, at = u64(zigzag(raw)), widths + np.int64(miniblocks)
+        for miniblock in range(np.int64(miniblocks)):
+            length = min(per_miniblock, len(out) - done)
+            if length <= 0:
+                break
+            width = np.int64(data[widths + miniblock]) if at <= len(data) else 65
+            if width > 64 or at + (length * width + 7 >> 3) > len(data):
+                raise ValueError("a delta-encoded page is damaged")
+            mask = ~u64(0) >> u64(64 - width) if width else u64(0)
+            for i in range(length):
+                byte, shift = at + (i * width >> 3), i * width & 7
+                delta = word(data, byte) >> u64(shift)
+                if shift + width > 64:
+                    delta |= word(data, byte + 8) << u64(64 - shift)
+                value += least + (delta & mask)
+                if done + i >= 0:
+                    out[u64(done + i)] = value
+            at += per_miniblock * width >> 3
+            done += length
+
+
+@jit
+def join_streams(streams: NDArray, skip: int, out: NDArray) -> None:
+    """BYTE_STREAM_SPLIT, as a (bytes a value, values) array."""
+    if skip < 0 or skip + len(out) > streams.shape[1] or out.itemsize > len(streams):
+        raise ValueError("a page holds fewer values than its levels say")
+    for i in range(len(out)):
+        value = u64(0)
+        for byte in range(out.itemsize):
+            value |= u64(streams[byte, u64(skip + i)]) << u64(8 * byte)
+        out[i] = value

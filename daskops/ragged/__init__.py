@@ -1,0 +1,1 @@
+"""`TensorList` and its graphs."""

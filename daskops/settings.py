@@ -1,0 +1,54 @@
+"""The ``daskops.*`` keys of ``dask.config``. They are read when a graph is built."""
+
+import operator
+from typing import Any
+
+import dask
+from dask.utils import parse_bytes
+
+from daskops.parquet.base import Limits
+
+dask.config.update_defaults(
+    {
+        "daskops": {
+            "blocksize": "32MiB",
+            "parquet": {"engine": "auto"},
+            "ipc": {"memory-map": True},
+            "limits": {"footer": "256MiB", "page": "1GiB", "block": "16GiB"},
+        }
+    }
+)
+
+
+def _size(value: Any, name: str) -> int:
+    try:
+        size = parse_bytes(value) if isinstance(value, str | float) else operator.index(value)
+    except (ValueError, TypeError, OverflowError):
+        size = 0
+    if size <= 0:
+        raise ValueError(
+            f"{name} must be a positive number of bytes, or like '32MiB', not {value!r}"
+        )
+    return size
+
+
+def blocksize(value: int | str = "auto") -> int:
+    if isinstance(value, str) and value == "auto":
+        return _size(dask.config.get("daskops.blocksize"), "daskops.blocksize")
+    return _size(value, "blocksize")
+
+
+def limits() -> Limits:
+    keys = [f"daskops.limits.{kind}" for kind in Limits._fields]
+    return Limits(*(_size(dask.config.get(key), key) for key in keys))
+
+
+def forces_pyarrow() -> bool:
+    engine = dask.config.get("daskops.parquet.engine")
+    if engine not in ("auto", "pyarrow"):
+        raise ValueError(f"daskops.parquet.engine must be 'auto' or 'pyarrow', not {engine!r}")
+    return bool(engine == "pyarrow")
+
+
+def maps_memory() -> bool:
+    return bool(dask.config.get("daskops.ipc.memory-map"))
