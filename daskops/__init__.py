@@ -1,29 +1,9 @@
 """Variable-length rows from Parquet and Arrow as Dask arrays, with TensorFlow's ops."""
 
-from daskops.io.readers import (
-    from_arrow,
-    from_dataframe,
-    read_ipc,
-    read_npy,
-    read_parquet,
-    read_zarr,
-)
-from daskops.io.survey import detect_format, list_columns
-from daskops.io.write_parts import Written
-from daskops.io.writers import to_ipc, to_npy, to_parquet, to_zarr
-from daskops.ops.complex_numbers import angle, complex, complex_abs, conj, imag, real
-from daskops.ops.creation import empty
-from daskops.ops.lists import (
-    ConcatResult,
-    tensor_list_concat,
-    tensor_list_from_tensor,
-    tensor_list_split,
-    tensor_list_stack,
-)
-from daskops.ops.predicates import is_finite, is_inf, is_nan
-from daskops.ragged.feed import Batch
-from daskops.ragged.functions import batches, concatenate, pack, pad, tensor_list
-from daskops.ragged.tensor_list import TensorList
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from daskops import settings  # noqa: F401  (registers the defaults with dask.config)
 
 __version__ = "0.1.0"
 
@@ -64,3 +44,15 @@ __all__ = [
     "to_parquet",
     "to_zarr",
 ]
+
+if TYPE_CHECKING:
+    from daskops.api import *  # noqa: F403
+else:
+    # Loaded on first use: dask.array imports sparse, and so numba, wherever sparse is installed.
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'daskops' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(import_module("daskops.api"), name))
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -17,6 +17,10 @@ _MOST_AXES = 30
 Path = tuple[str, ...]
 
 
+class UnusableType(TypeError, ValueError):
+    """A file's column has a type that cannot be read: a wrong dtype, and bad data too."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """How one file stores a column."""

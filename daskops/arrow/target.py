@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from daskops.arrow.layout import Layout
+from daskops.arrow.layout import Layout, UnusableType
 from daskops.kernels.arrays import DType, PartialShape, Shape, exact_scalar, item_bytes
 
 
@@ -71,10 +71,10 @@ def _resolve_dtype(typed: Mapping[str, Layout], request: Request, where: str) ->
             raise TypeError(f"{where} is complex, and dtype={request.dtype} would drop a part")
         return request.dtype
     if not dtypes:
-        raise TypeError(f"{where} is typed null and has no values to tell its type; pass dtype=")
+        raise UnusableType(f"{where} is typed null and has no values to tell its type; pass dtype=")
     if len(dtypes) > 1:
         (first, one), (second, other), *_ = dtypes.items()
-        raise TypeError(
+        raise UnusableType(
             f"column {typed[one].name!r} is {first} in {one} and {second} in {other}; "
             "pass dtype= to cast both"
         )

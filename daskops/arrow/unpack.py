@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskops.arrow.layout import Layout, number_dtype
+from daskops.arrow.memory import allocate
 from daskops.kernels.arrays import NDArray, PartialShape, Shape, offsets_of, row_of
 from daskops.kernels.block import RowError
 from daskops.kernels.runs import interleave
@@ -74,11 +76,11 @@ def _leaf_values(array: pa.Array, layout: Layout) -> tuple[NDArray, NDArray | No
     if layout.parts is None or not pa.types.is_struct(array.type):
         return _numbers(array)
     (real, no_real), (imag, no_imag) = (_numbers(_child(array, name)) for name in layout.parts)
-    values = interleave(real, imag).reshape(-1)
+    values = interleave(real, imag, allocate(2 * len(real), np.result_type(real, imag)))
     if no_real is None and no_imag is None:
         return values, None
     marks = [np.zeros(len(real), bool) if part is None else part for part in (no_real, no_imag)]
-    return values, interleave(*marks).reshape(-1)
+    return values, np.stack(marks, axis=1).reshape(-1)
 
 
 def _unpack_lists(
@@ -237,4 +239,4 @@ def observed_shape(column: pa.Array, layout: Layout) -> PartialShape | None:
             if not len(present):
                 return None
             levels[depth] = int(_lengths(present[:1])[0])
-    return Layout(layout.path, tuple(levels), layout.dtype, tensor=layout.tensor).shape
+    return replace(layout, levels=tuple(levels)).shape

@@ -17,7 +17,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     scheduling.add_flags(parser)
 
 
-def _summary(name: str, rows: do.TensorList) -> dict[str, Any]:
+def _summary(name: str, rows: "do.TensorList") -> dict[str, Any]:
     rows = rows.compute_chunk_sizes()
     shape = rows.element_shape
     return {

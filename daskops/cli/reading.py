@@ -80,7 +80,7 @@ def detect(arguments: argparse.Namespace) -> str:
     return do.detect_format(path_of(arguments), storage_options=arguments.storage_options)
 
 
-def read(arguments: argparse.Namespace, format: str, **changes: Any) -> do.TensorList:
+def read(arguments: argparse.Namespace, format: str, **changes: Any) -> "do.TensorList":
     names = "column", "keep", "dtype", "complex", "fill_value", "element_shape", "known_sizes"
     options = {
         name: value

@@ -40,7 +40,7 @@ def _distribution(tally: Counter[int]) -> dict[str, Any]:
     }
 
 
-def measure(rows: do.TensorList, other_fill: do.TensorList) -> dict[str, Any]:
+def measure(rows: "do.TensorList", other_fill: "do.TensorList") -> dict[str, Any]:
     """`rows` has its null values filled with 0, and `other_fill` with something else."""
     is_nan = np.isnan(rows)
     counts = {

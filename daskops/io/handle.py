@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from daskops.arrow.layout import UnusableType
 from daskops.io.store import File, printable
 from daskops.kernels.arrays import NDArray, read_only
 from daskops.kernels.block import RowError
@@ -18,6 +19,7 @@ from daskops.kernels.block import RowError
 Range = tuple[int, int]
 Fetched = Sequence[tuple[int, NDArray]]  # bytes by their offset, in order
 
+_NEXT_HEADER = 256  # read with each page, to save a call
 _SMALLEST_REQUEST = 2048  # brings a page's header, and often its levels, at once
 
 
@@ -34,7 +36,7 @@ def _coalesce(ranges: Iterable[Range]) -> list[Range]:
 
 class Handle:
     def __init__(self, file: File, fetched: Fetched = ()) -> None:
-        self.file, self.fetched = file, list(fetched)
+        self.file, self.fetched = file, [(start, read_only(data)) for start, data in fetched]
         self._recent: Fetched = []
         self._local: io.FileIO | None = None
         self._used_store = False
@@ -63,14 +65,17 @@ class Handle:
                     raise OSError(
                         errno.EIO, f"{len(reply)} bytes came for a range of {stop - start}"
                     )
-        return [(start, np.frombuffer(reply, np.uint8)) for start, reply in zip(starts, replies)]
+        return [
+            (start, read_only(np.frombuffer(reply, np.uint8)))
+            for start, reply in zip(starts, replies)
+        ]
 
     def _held(self, offset: int, size: int) -> NDArray | None:
         for held in self.fetched, self._recent:
             if index := bisect_right(held, offset, key=lambda part: part[0]):
                 start, data = held[index - 1]
                 if offset + size <= start + len(data):
-                    return read_only(data[offset - start : offset - start + size])
+                    return data[offset - start : offset - start + size]
         return None
 
     def prefetch(self, ranges: Iterable[Range]) -> None:
@@ -86,25 +91,33 @@ class Handle:
     def read(self, offset: int, size: int) -> NDArray:
         if not 0 <= offset <= offset + size <= self.file.size:
             raise ValueError("it points past its own end: it is damaged or cut short")
-        if self.file.store.is_local or not size:
-            data, done = np.empty(size, np.uint8), 0
-            while done < size:
-                source = self._open_local()
-                source.seek(offset + done)
-                count = source.readinto(data.data[done:])
-                if not count:
-                    raise OSError(
-                        errno.EIO, f"{self.file.label}: it was cut short while being read"
-                    )
-                done += count
-            data.setflags(write=False)
-            return data
         if (held := self._held(offset, size)) is not None:
             return held
-        self._recent = self._request(
-            [(offset, min(offset + max(size, _SMALLEST_REQUEST), self.file.size))]
+        if not size:
+            return read_only(np.empty(0, np.uint8))
+        is_local = self.file.store.is_local
+        ahead = max(size + _NEXT_HEADER, _SMALLEST_REQUEST)
+        stop = min(offset + ahead, self.file.size)
+        self._recent = (
+            [(offset, self._read_local(offset, stop))]
+            if is_local
+            else self._request([(offset, stop)])
         )
-        return read_only(self._recent[0][1][:size])
+        return self._recent[0][1][:size]
+
+    def _read_local(self, start: int, stop: int) -> NDArray:
+        source, data, done = self._open_local(), np.empty(stop - start, np.uint8), 0
+        while done < len(data):
+            if hasattr(os, "preadv"):
+                count = os.preadv(source.fileno(), [data.data[done:]], start + done)
+            else:
+                source.seek(start + done)
+                count = source.readinto(data.data[done:])
+            if not count:
+                raise OSError(errno.EIO, f"{self.file.label}: it was cut short while being read")
+            done += count
+        data.setflags(write=False)
+        return data
 
     def for_arrow(self, memory_map: bool = False) -> pa.NativeFile:
         """The file as pyarrow reads it."""
@@ -165,7 +178,7 @@ def naming(label: str, column: str | None = None) -> Iterator[None]:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         is_ours = not isinstance(error, pa.ArrowException)
-        kind = TypeError if isinstance(error, TypeError) and is_ours else ValueError
+        kind = UnusableType if isinstance(error, TypeError) and is_ours else ValueError
         raise kind(f"{label}: {printable(str(error).strip())}") from None
 
 

@@ -51,7 +51,9 @@ class IpcSource(Source):
         return sorted([*before, *(group.where for group in groups)])
 
     def tables(self, handle: Handle, groups: Sequence[Group], kept: bool) -> Iterator[pa.Table]:
-        options = pa.ipc.IpcReadOptions(included_fields=self.fields[kept], use_threads=False)
+        # Naming fields makes pyarrow copy them, and the others cost nothing while they stay mapped.
+        fields = None if all(group.divisible for group in groups) else self.fields[kept]
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
         with handle.for_arrow(self.memory_map) as source:
             if self.preamble is None:
                 batches = map(
@@ -62,10 +64,9 @@ class IpcSource(Source):
                 spliced = Spliced(source.read_buffer() if self.memory_map else handle, ranges)
                 batches = pa.ipc.open_stream(spliced, options=options)
             for batch in batches:
-                batch.validate(
-                    full=True
-                )  # offsets come from the file, and nothing else checks them
-                yield pa.Table.from_batches([batch])
+                wanted = batch.select(self.fields[kept]) if fields is None else batch
+                wanted.validate(full=True)  # nothing else checks the offsets that the file gives
+                yield pa.Table.from_batches([wanted])
 
 
 def _kept_bytes(kept: KeptFields, rows: int, body: int) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -96,6 +96,9 @@ class ParquetSource(Source):
 
     def observe(self, handle: Handle, groups: Sequence[Group]) -> PartialShape | None:
         for group in groups:
+            with suppress(Unsupported):
+                if sizes := self._decoder([group]).inner_sizes(handle.read, group.where.values[0]):
+                    return replace(self.layout, levels=(self.layout.levels[0], *sizes)).shape
             first_row = group.first_row
             for batch in self._batches(handle, group, False, 2**14):
                 with counting_rows_from(first_row):

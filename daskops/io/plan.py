@@ -142,14 +142,12 @@ def plan_blocks(
     blocks: list[list[tuple[Source, Piece]]] = []
     total, is_open = 0.0, False
     for (source, _), pieces in zip(files, _pieces(files, target, blocksize, known_sizes)):
-        for piece in pieces:
-            weight, is_whole = (
-                _weight(source, piece, target),
-                piece.rows == piece.group.rows and not piece.parts,
-            )
-            # Joining two files costs a copy, which a block that is half full is spared.
-            room = blocksize if blocks and blocks[-1][-1][0] is source else blocksize / 2
-            if not (is_open and is_whole and total < room and total + weight / 2 <= blocksize):
+        weights = [_weight(source, piece, target) for piece in pieces]
+        # Joining two files costs a copy, which is spared if both make fair blocks alone.
+        is_open = is_open and min(total, sum(weights)) < blocksize / 3
+        for piece, weight in zip(pieces, weights):
+            is_whole = piece.rows == piece.group.rows and not piece.parts
+            if not (is_open and is_whole and total + weight / 2 <= blocksize):
                 blocks.append([])
                 total = 0.0
             blocks[-1].append((source, piece))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -162,23 +161,19 @@ def read_files(
     token = tokenize(
         "\0".join(file.token for file in files), open_file, request, blocksize, known_sizes
     )
-    outline: Any = None
     has_outline = bool(plans[0]) and all(
         group.divisible for _, groups in described for group in groups
     )
     if has_outline and not all(file.store.is_local for file in files):
         # Lengths and values share one download: a request for each page's levels would be slower.
-        fetched = streams.from_calls("fetch", token, ((_fetch, job) for job in jobs))
-        data, outline = (
-            streams.apply(label, _read, fetched),
-            streams.apply("read-lengths", _read, fetched, outline=True),
-        )
+        for_data = for_outline = streams.from_calls("fetch", token, ((_fetch, job) for job in jobs))
     else:
-        data = streams.from_calls(label, token, ((_read, job) for job in jobs))
-        if has_outline:
-            outline = streams.from_calls(
-                "read-lengths", token, ((_read, job, True) for job in jobs)
-            )
+        # A copy of the plan for each, or Dask would not fuse it into the tasks that read.
+        for_data, for_outline = (streams.from_objects("plan", jobs, (token, n)) for n in range(2))
+    data = streams.apply(label, _read, for_data)
+    outline = (
+        streams.apply("read-lengths", _read, for_outline, outline=True) if has_outline else None
+    )
     row_counts, item_counts = zip(*(part for parts in sizes for part in parts))
     rows = Rows(
         data,

@@ -26,8 +26,8 @@ class Block:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    @property
-    def nbytes(self) -> int:
+    def __sizeof__(self) -> int:
+        """What Dask counts against a worker's memory."""
         marks = 0 if self.is_null is None else self.is_null.nbytes
         return self.values.nbytes + self.lengths.nbytes + marks
 

@@ -15,18 +15,25 @@ def _is_numpy(block: Any) -> bool:
     return type(block) in (np.ndarray, np.memmap)
 
 
-def _copy_as(part: Any, dtype: DType) -> Any:
-    # A copy even of the same dtype: a view would keep the whole complex block alive.
+def _part(block: Any, index: int, tout: DType) -> Any:
+    # Always a copy: a view would keep the whole complex block alive, unknown to Dask.
+    if _is_numpy(block) and block.dtype == np.complex64 and tout == np.float32:
+        from daskops.kernels import elementwise_jit
+
+        out = np.empty(block.shape, tout)
+        parts = kernel_input(block).reshape(-1).view(tout)
+        elementwise_jit.every_other(parts[index:], out.reshape(-1))
+        return out
     with np.errstate(over="ignore"):
-        return part.astype(dtype)
+        return (block.imag if index else block.real).astype(tout)
 
 
 def real(block: Any, tout: DType) -> Any:
-    return _copy_as(block.real, tout)
+    return _part(block, 0, tout)
 
 
 def imag(block: Any, tout: DType) -> Any:
-    return _copy_as(block.imag, tout)
+    return _part(block, 1, tout)
 
 
 def conj(block: Any) -> Any:
@@ -44,7 +51,8 @@ def complex_abs(block: Any, tout: DType) -> Any:
 
         out = np.empty(block.shape, tout)
         parts = kernel_input(block).reshape(-1).view(np.float32)
-        elementwise_jit.magnitudes(parts, out.reshape(-1))
+        flat, word = out.reshape(-1), f"u{tout.itemsize}"
+        elementwise_jit.magnitudes(parts, flat, flat.view(word), tout.type(np.inf).view(word))
         return out
     with np.errstate(over="ignore"):
         return np.abs(block.astype(np.complex128, copy=False)).astype(tout, copy=False)

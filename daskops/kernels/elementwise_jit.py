@@ -1,23 +1,32 @@
 """The compiled loops of `elementwise`."""
 
+from typing import Any
+
 import numpy as np
 
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.jit import jit
 
+_STRIP = 2048  # results that are still in the first-level cache when they are checked
+
 
 @jit
-def magnitudes(parts: NDArray, out: NDArray) -> None:
-    """Magnitudes of float32 pairs, whose squares can neither overflow nor underflow float64."""
-    nans = 0
-    for i in range(len(out)):
-        real, imag = np.float64(parts[2 * i]), np.float64(parts[2 * i + 1])
-        out[i] = np.sqrt(real * real + imag * imag)
-        nans |= out[i] != out[i]
-    if nans:  # rare, so kept out of the loop above: infinity wins over NaN
-        for i in range(len(out)):
-            if np.isinf(parts[2 * i]) or np.isinf(parts[2 * i + 1]):
-                out[i] = np.inf
+def magnitudes(parts: NDArray, out: NDArray, bits: NDArray, infinity: Any) -> None:
+    """Magnitudes of float32 pairs, whose squares can neither overflow nor underflow float64.
+
+    `bits` is `out` as unsigned integers, and `infinity` is that value as one.
+    """
+    for first in range(0, len(out), _STRIP):
+        pairs, strip = parts[2 * first : 2 * (first + _STRIP)], out[first : first + _STRIP]
+        for i in range(len(strip)):
+            real, imag = np.float64(pairs[2 * i]), np.float64(pairs[2 * i + 1])
+            strip[i] = np.sqrt(real * real + imag * imag)
+        own_bits, largest = bits[first : first + _STRIP], infinity
+        for i in range(len(own_bits)):
+            largest = max(largest, own_bits[i])
+        for i in range(len(strip) if largest > infinity else 0):  # a NaN, which infinity beats
+            if np.isinf(pairs[2 * i]) or np.isinf(pairs[2 * i + 1]):
+                strip[i] = np.inf
 
 
 @jit
@@ -25,3 +34,9 @@ def magnitude_bits_between(bits: NDArray, low: np.uint16, high: np.uint16, out: 
     for i in range(len(out)):
         magnitude = np.uint16(bits[i] & 0x7FFF)
         out[i] = (magnitude >= low) & (magnitude <= high)
+
+
+@jit
+def every_other(parts: NDArray, out: NDArray) -> None:
+    for i in range(len(out)):
+        out[i] = parts[2 * i]

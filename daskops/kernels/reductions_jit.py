@@ -10,10 +10,19 @@ import numpy as np
 
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.jit import jit, jit_reordering_sums
+from daskops.kernels.lanes_jit import LANES, largest_key_lanes, sum_lanes
 
-# Rows up to this long take a fixed number of steps: a loop whose length changes from row to
-# row costs a mispredicted branch each time, which is more than the wasted steps.
-_SHORT = 8
+_SHORT = 4 * LANES  # longer rows are quicker in the loops that LLVM vectorises itself
+
+
+@jit
+def _padded_tail(values: NDArray) -> tuple[NDArray, int]:
+    """A copy of the last values with room to load lanes past them, and where they begin."""
+    first = max(len(values) - LANES, 0)
+    tail = np.zeros(2 * LANES, values.dtype)
+    for i in range(first, len(values)):
+        tail[i - first] = values[i]
+    return tail, first
 
 
 @jit_reordering_sums
@@ -22,25 +31,38 @@ def sums(
 ) -> None:
     """Sums, accumulated in the type of `zero`; or means."""
     start = 0
+    if width > 1:
+        for row in range(len(lengths)):
+            for lane in range(width):
+                total = zero
+                for i in range(start, start + lengths[row]):
+                    total += values[np.uint64(i * width + lane)]
+                if mean:
+                    out[row * width + lane] = total / lengths[row]
+                else:
+                    out[row * width + lane] = total
+            start += lengths[row]
+        return
+    tail, tail_start = _padded_tail(values)
     for row in range(len(lengths)):
-        length = lengths[row]
-        for lane in range(width):
-            total = zero
-            if width > 1:
-                for i in range(length):
-                    total += values[np.uint64((start + i) * width + lane)]
-            elif length <= _SHORT and start + _SHORT <= len(values):
-                for i in range(_SHORT):
-                    value = zero + values[np.uint64(start + i)]
-                    total += value if i < length else zero
-            else:
-                for i in range(length):
-                    total += values[np.uint64(start + i)]
-            if mean:
-                out[np.uint64(row * width + lane)] = total / length
-            else:
-                out[np.uint64(row * width + lane)] = total
-        start += length
+        stop, total = start + lengths[row], zero
+        if stop - start > _SHORT:
+            for i in range(start, stop):
+                total += values[np.uint64(i)]
+        else:
+            while True:
+                if start < tail_start:
+                    total += sum_lanes(values, start, stop - start, zero)
+                else:
+                    total += sum_lanes(tail, start - tail_start, stop - start, zero)
+                start += LANES
+                if start >= stop:
+                    break
+        if mean:
+            out[row] = total / lengths[row]
+        else:
+            out[row] = total
+        start = stop
 
 
 @jit_reordering_sums
@@ -70,24 +92,30 @@ def largest_keys(
         value = word(bits[np.uint64(position)] ^ flip)
         return word(word(value ^ (fold if value < 0 else word(0))) - shift)
 
+    def value_of(key: Any) -> Any:
+        value = word(key + shift)
+        return value ^ (fold if value < 0 else word(0)) ^ flip
+
     start = 0
+    if width > 1:
+        for row in range(len(lengths)):
+            for lane in range(width):
+                best = lowest
+                for i in range(start, start + lengths[row]):
+                    best = max(best, key(i * width + lane))
+                out[row * width + lane] = value_of(best)
+            start += lengths[row]
+        return
+    last_load = len(bits) - LANES
     for row in range(len(lengths)):
-        length = lengths[row]
-        for lane in range(width):
-            best = lowest
-            if width > 1:
-                for i in range(length):
-                    best = max(best, key((start + i) * width + lane))
-            elif length <= _SHORT and start + _SHORT <= len(bits):
-                for i in range(_SHORT):
-                    candidate = key(start + i)
-                    best = max(best, candidate if word(i) < word(length) else lowest)
-            else:
-                for i in range(length):
-                    best = max(best, key(start + i))
-            best = word(best + shift)
-            out[np.uint64(row * width + lane)] = best ^ (fold if best < 0 else word(0)) ^ flip
-        start += length
+        stop, best = start + lengths[row], lowest
+        if stop - start <= LANES and start <= last_load:
+            best = largest_key_lanes(bits, start, stop - start, flip, fold, shift)
+        else:
+            for i in range(start, stop):
+                best = max(best, key(i))
+        out[row] = value_of(best)
+        start = stop
 
 
 @jit

@@ -44,12 +44,11 @@ def gather_runs(source: NDArray, starts: NDArray, counts: NDArray) -> NDArray:
     return out
 
 
-def interleave(first: NDArray, second: NDArray) -> NDArray:
-    """An (n, 2) array of two vectors, in one pass where `np.stack` takes two."""
+def interleave(first: NDArray, second: NDArray, out: NDArray) -> NDArray:
+    """Fill `out` from two vectors in turn, in one pass where NumPy takes two."""
     from daskops.kernels import runs_jit
 
-    dtype = np.result_type(first, second)
-    word, out = f"u{dtype.itemsize}", np.empty((len(first), 2), dtype)
-    parts = [kernel_input(part.astype(dtype, copy=False)).view(word) for part in (first, second)]
-    runs_jit.interleave(*parts, out.reshape(-1).view(word))
+    word = f"u{out.itemsize}"
+    parts = [kernel_input(part.astype(out.dtype, copy=False)) for part in (first, second)]
+    runs_jit.interleave(parts[0].view(word), parts[1].view(word), out.view(word))
     return out

@@ -10,7 +10,7 @@ import numpy as np
 
 from daskops.kernels import elementwise as kernels
 from daskops.kernels.arrays import DType, part_dtype
-from daskops.ops.elementwise import Operand, as_operand, map_kernel
+from daskops.ops.elementwise import Operand, as_operand, map_kernel, note_part
 from daskops.ragged.shapes import as_dtype
 
 
@@ -26,7 +26,10 @@ def _to_real(kernel: Callable[..., Any], value: Any, tout: Any) -> Any:
     dtype = part_dtype(operand.dtype).newbyteorder("=") if tout is None else as_dtype(tout)
     if dtype not in (np.float32, np.float64):
         raise TypeError(f"tout must be float32 or float64, not {dtype}")
-    return map_kernel(kernel.__name__, partial(kernel, tout=dtype), dtype, operand)
+    result = map_kernel(kernel.__name__, partial(kernel, tout=dtype), dtype, operand)
+    if kernel in (kernels.real, kernels.imag) and dtype == part_dtype(operand.dtype):
+        note_part(result, operand, kernel.__name__)
+    return result
 
 
 def real(input: Any, tout: Any = None) -> Any:
@@ -66,7 +69,7 @@ def complex_abs(x: Any, tout: Any = None) -> Any:
 
     Examples
     --------
-    >>> do.complex_abs([3 + 4j, complex("inf+nanj")]).compute()
+    >>> do.complex_abs([3 + 4j, np.complex128("inf+nanj")]).compute()
     array([ 5., inf])
     """
     return _to_real(kernels.complex_abs, x, tout)

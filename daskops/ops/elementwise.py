@@ -1,5 +1,6 @@
 """What the element-wise ops share: taking any input, and mapping a kernel over it."""
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -46,4 +47,34 @@ def map_kernel(name: str, kernel: Callable[..., Any], dtype: DType, *operands: O
         token=name,
         meta=meta,
         align_arrays=False,
+    )
+
+
+# The complex array and attribute behind each living result of `real` or `imag`, by its name.
+_PARTS: dict[str, tuple[da.Array, str]] = {}
+
+
+def note_part(result: Operand, whole: Operand, attribute: str) -> None:
+    if isinstance(result, da.Array) and isinstance(whole, da.Array):
+        _PARTS[result.name] = whole.copy(), attribute  # dask arrays can be changed in place
+        weakref.finalize(result, _PARTS.pop, result.name, None)
+
+
+def _on_part(block: Any, kernel: Callable[..., Any], attribute: str) -> Any:
+    return kernel(getattr(block, attribute))
+
+
+def map_reading_kernel(
+    name: str, kernel: Callable[..., Any], dtype: DType, operand: Operand
+) -> Any:
+    """Like `map_kernel`, but a part of a complex array is read where it is.
+
+    `real` and `imag` copy, since a view would pin its parent; a kernel that only reads the part
+    can have the view, which never leaves the task.
+    """
+    whole, attribute = _PARTS.get(getattr(operand, "name", ""), (None, ""))
+    if whole is None or not isinstance(operand, da.Array) or whole.chunks != operand.chunks:
+        return map_kernel(name, kernel, dtype, operand)
+    return map_kernel(
+        f"{attribute}-{name}", partial(_on_part, kernel=kernel, attribute=attribute), dtype, whole
     )

@@ -1,4 +1,4 @@
-"""What pyarrow's Snappy and LZ4 codecs cannot do: stop early, and tell the true size."""
+"""What the libraries' codecs cannot do: stop Snappy early, and tell LZ4's true size."""
 
 import numpy as np
 

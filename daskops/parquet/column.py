@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from operator import attrgetter
 
 import numpy as np
-import pyarrow as pa
 
+from daskops.arrow.memory import allocate
 from daskops.arrow.unpack import Stored
 from daskops.kernels.arrays import DType, NDArray, Shape, read_only
 from daskops.parquet import levels, pages, values
@@ -19,7 +20,9 @@ Run = tuple[int, Span]  # a number of rows, and where one leaf has them
 class _Rows:
     """Collects lengths and null marks, dropping the rows of a page that are another block's."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, runs: Sequence[Run], limits: Limits) -> None:
+        count = sum(rows for rows, _ in runs)
+        limits.check("block", 8 * count)
         self.lengths = np.empty(count, np.int64)
         self.is_null: NDArray | None = None
         self._start = self._stop = self._next = 0
@@ -34,7 +37,7 @@ class _Rows:
         self._next += count
         if self._whole and ((page.head and row == self._start) or self._next > self._stop):
             raise ValueError("its pages hold other rows than its footer says")
-        low, high = (min(max(edge - row, 0), count) for edge in (self._start, self._stop))
+        low, high = min(max(self._start - row, 0), count), min(max(self._stop - row, 0), count)
         self.lengths[max(row + low, 0) : max(row + high, 0)] = page.lengths[low:high]
         if len(page.null_rows):
             if self.is_null is None:
@@ -42,21 +45,85 @@ class _Rows:
             self.is_null[
                 row + page.null_rows[(page.null_rows >= low) & (page.null_rows < high)]
             ] = True
-        stop = page.head + int(page.lengths[:high].sum())
+        stop = page.size - (int(page.lengths[high:].sum()) if high < count else 0)
         if self._start < row <= self._stop:
-            self.lengths[row - 1] += page.head
+            if page.head:
+                self.lengths[row - 1] += page.head
             return range(stop)
-        return range(page.head + int(page.lengths[:low].sum()), stop)
+        return range(page.head + (int(page.lengths[:low].sum()) if low else 0), stop)
 
     def end(self) -> None:
         if self._next < self._stop:
             raise ValueError("its pages hold fewer rows than its footer says")
 
 
-class _Decoded(NamedTuple):
-    rows: _Rows
-    slots: int
-    holes: list[NDArray]
+def _pages(
+    read: ReadAt, runs: Sequence[Run], rows: _Rows, limits: Limits
+) -> Iterator[pages.Page | None]:
+    """The pages of each run, with None before each run's."""
+    for count, span in runs:
+        rows.begin(count, span)
+        yield None
+        yield from pages.walk(read, span, limits)
+        rows.end()
+
+
+class _LeafDecoder:
+    """Writes one leaf's values to `out`, a page at each `step`."""
+
+    def __init__(
+        self,
+        read: ReadAt,
+        leaf: Leaf,
+        runs: Sequence[Run],
+        inner: Shape,
+        out: NDArray,
+        limits: Limits,
+    ) -> None:
+        self._read, self._leaf, self._out = read, leaf, out
+        self._sizes = np.array([math.prod(inner[depth:]) for depth in range(len(inner))], np.int64)
+        self._dictionary: NDArray | None = None
+        self.rows = _Rows(runs, limits)
+        self._pages = _pages(read, runs, self.rows, limits)
+        self.filled = 0
+        self.holes: list[NDArray] = []
+
+    def step(self) -> bool:
+        """Whether there was a data page left."""
+        for page in self._pages:
+            if page is None:
+                self._dictionary = None
+            elif page.kind != pages.DICTIONARY:
+                self._decode(page, *pages.read_page(self._read, page))
+                return True
+            elif page.encoding in (values.PLAIN, values.PLAIN_DICTIONARY):
+                entries = values.plain(
+                    pages.read_page(self._read, page)[1], self._leaf.word, 0, page.entries
+                )
+                self._dictionary = read_only(entries.astype(self._out.dtype))
+            else:
+                raise Unsupported
+        return False
+
+    def _decode(self, page: pages.Page, encoded: pages.Levels, data: NDArray) -> None:
+        found = levels.count_slots(encoded, page.entries, self._leaf)
+        slots = self.rows.add(found)
+        if len(self._sizes):
+            levels.require_regular(
+                encoded, page.entries, self._leaf, found.empties, slots, self.filled, self._sizes
+            )
+        place = self._out[self.filled : self.filled + len(slots)]
+        if len(place) < len(slots):
+            raise Unsupported  # the general path tells which row or size is wrong
+        total = found.size - len(found.holes)
+        decode = partial(
+            values.decode, data, page.encoding, self._leaf.word, self._dictionary, total
+        )
+        if len(found.holes):
+            self.holes.append(self.filled + _decode_around(found.holes, slots, place, decode))
+        else:
+            decode(slots.start, place)
+        self.filled += len(slots)
 
 
 @dataclass(frozen=True)
@@ -67,66 +134,27 @@ class Column:
     dtype: DType
     limits: Limits
 
-    def _pages(self, read: ReadAt, runs: Sequence[Run], rows: _Rows) -> Iterator[pages.Page | None]:
-        """The pages of each run, with None before each run's."""
-        for count, span in runs:
-            rows.begin(count, span)
-            yield None
-            yield from pages.walk(read, span, self.limits)
-            rows.end()
+    def inner_sizes(self, read: ReadAt, chunk: Span) -> Shape | None:
+        """The sizes of the inner lists, as the first item that shows them has them."""
+        left = chunk.entries
+        for page in pages.walk(read, chunk, self.limits):
+            if page.kind != pages.DICTIONARY:
+                left -= page.entries
+                encoded = pages.read_levels(read, page)
+                if sizes := levels.first_item_sizes(
+                    encoded, page.entries, self.leaves[0], not left
+                ):
+                    return sizes
+        return None
 
     def read_lengths(self, read: ReadAt, runs: Sequence[Run]) -> tuple[NDArray, NDArray | None]:
         """Row lengths and null marks from the first leaf's levels alone."""
-        rows = _Rows(self._checked_rows(runs))
-        for page in self._pages(read, runs, rows):
+        rows = _Rows(runs, self.limits)
+        for page in _pages(read, runs, rows, self.limits):
             if page and page.kind != pages.DICTIONARY:
-                rows.add(
-                    levels.count_items(pages.read_levels(read, page), page.entries, self.leaves[0])
-                )
+                encoded = pages.read_levels(read, page)
+                rows.add(levels.count_items(encoded, page.entries, self.leaves[0]))
         return rows.lengths, rows.is_null
-
-    def _checked_rows(self, runs: Sequence[Run]) -> int:
-        count = sum(rows for rows, _ in runs)
-        self.limits.check("block", 8 * count)
-        return count
-
-    def _read_leaf(
-        self, read: ReadAt, leaf: Leaf, runs: Sequence[Run], sizes: NDArray, out: NDArray
-    ) -> _Decoded:
-        rows, filled, all_holes = _Rows(self._checked_rows(runs)), 0, []
-        dictionary = None
-        for page in self._pages(read, runs, rows):
-            if page is None:
-                dictionary = None
-                continue
-            encoded_levels, data = pages.read_page(read, page)
-            if page.kind == pages.DICTIONARY:
-                if page.encoding not in (values.PLAIN, values.PLAIN_DICTIONARY):
-                    raise Unsupported
-                dictionary = read_only(
-                    values.plain(data, leaf.word, 0, page.entries).astype(out.dtype)
-                )
-                continue
-            found = levels.count_slots(encoded_levels, page.entries, leaf)
-            slots = rows.add(found)
-            if len(sizes):
-                levels.require_regular(
-                    encoded_levels, page.entries, leaf, found.empties, slots, filled, sizes
-                )
-            if filled + len(slots) > len(out):
-                raise Unsupported  # the general path tells which row or size is wrong
-            place = out[filled : filled + len(slots)]
-            total = page.entries - len(found.empties) - len(found.holes)
-
-            def decode(skip: int, into: NDArray) -> None:
-                values.decode(data, page.encoding, leaf.word, dictionary, total, skip, into)  # noqa: B023
-
-            if len(found.holes):
-                all_holes.append(filled + _decode_around(found.holes, slots, place, decode))
-            else:
-                decode(slots.start, place)
-            filled += len(slots)
-        return _Decoded(rows, filled, all_holes)
 
     def read(
         self,
@@ -139,30 +167,32 @@ class Column:
         if 0 in inner:
             raise Unsupported
         per_item, parts = math.prod(inner), len(self.leaves)
-        sizes = np.array([math.prod(inner[depth:]) for depth in range(len(inner))], np.int64)
         room = sum(spans[0].entries for _, spans in runs)
         room = room if items is None else min(room, items * per_item)
-        nbytes = room * parts * self.dtype.itemsize
-        self.limits.check("block", nbytes)
-        # Arrow's pool hands freed blocks out again; new pages from the system cost a fault each.
-        out = np.frombuffer(pa.allocate_buffer(nbytes), f"u{self.dtype.itemsize}")
-        decoded = [
-            self._read_leaf(
-                read, leaf, [(rows, spans[part]) for rows, spans in runs], sizes, out[part::parts]
+        self.limits.check("block", room * parts * self.dtype.itemsize)
+        out = allocate(room * parts, np.dtype(f"u{self.dtype.itemsize}"))
+        decoders = [
+            _LeafDecoder(
+                read, leaf, [(n, spans[i]) for n, spans in runs], inner, out[i::parts], self.limits
             )
-            for part, leaf in enumerate(self.leaves)
+            for i, leaf in enumerate(self.leaves)
         ]
-        rows, slots, _ = decoded[0]
-        if not all(np.array_equal(other.rows.lengths, rows.lengths) for other in decoded[1:]):
+        # The leaves keep in step, so that each writes to memory that the other left in the cache.
+        busy = list(decoders)
+        while busy:
+            if not (behind := min(busy, key=attrgetter("filled"))).step():
+                busy.remove(behind)
+        rows, slots = decoders[0].rows, decoders[0].filled
+        if not all(np.array_equal(other.rows.lengths, rows.lengths) for other in decoders[1:]):
             raise ValueError("its real and imaginary parts have different lengths")
         if slots % per_item:
             raise Unsupported
-        missing = np.zeros(slots * parts, bool) if any(leaf.holes for leaf in decoded) else None
-        for part, leaf in enumerate(decoded):
+        missing = np.zeros(slots * parts, bool) if any(leaf.holes for leaf in decoders) else None
+        for part, leaf in enumerate(decoders):
             if missing is not None and leaf.holes:
                 missing[np.concatenate(leaf.holes) * parts + part] = True
         out = out[: slots * parts]
-        if slots < 0.8 * room:  # do not keep much unused room alive
+        if slots < 0.95 * room:  # do not keep unused room alive, unknown to Dask
             out = out.copy()
         lengths = rows.lengths // per_item if per_item > 1 else rows.lengths
         return Stored(out.view(self.dtype), lengths, rows.is_null, missing)

@@ -4,11 +4,10 @@ Nearly every level says "another value of the same row", so only the others are 
 the starts of rows, and the entries that are not values.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
-from daskops.kernels.arrays import NDArray
+from daskops.kernels.arrays import NDArray, Shape
 from daskops.parquet import levels_jit
 from daskops.parquet.base import Leaf, Unsupported
 from daskops.parquet.pages import Levels
@@ -18,58 +17,28 @@ class PageRows(NamedTuple):
     """The rows that start in a page, measured in outermost items or in slots for values."""
 
     head: int  # how much of the page belongs to a row that started before it
+    size: int  # the head and all the lengths
     lengths: NDArray
     null_rows: NDArray
     empties: NDArray  # the entries that stand for empty and null rows
     holes: NDArray  # the slots of null values
 
 
-def _find_below(data: NDArray, count: int, highest: int, below: int) -> tuple[NDArray, NDArray]:
-    """The positions of the levels under `below`, and those levels."""
-    room = min(count, 2**17)  # grown only as levels are really found
-    while True:
-        positions, levels = np.empty(room + 64, np.int32), np.empty(room + 64, np.uint8)
-        found = levels_jit.find_below(data, count, highest, below, positions, levels)
-        if found >= 0:
-            return positions[:found], levels[:found]
-        room = min(count, room * 8)
-
-
-def _measure(
-    starts: NDArray, count: int, empties: NDArray, is_null: NDArray, holes: NDArray
-) -> PageRows:
-    lengths, empty_rows = np.empty(len(starts), np.int64), np.empty(len(empties), np.int64)
-    levels_jit.measure_rows(starts, count, empties, lengths, empty_rows)
-    head = int(starts[0]) if len(starts) else count
-    return PageRows(head, lengths, empty_rows[is_null], empties, holes)
-
-
 def begins_inside_row(levels: Levels, leaf: Leaf) -> bool:
-    return not len(_find_below(levels.repetition, 1, leaf.depth, 1)[0])
+    return not len(levels_jit.find_below(levels.repetition, 1, leaf.depth, 1)[0])
 
 
 def count_items(levels: Levels, count: int, leaf: Leaf) -> PageRows:
     """Lengths in outermost items, whatever is inside them."""
-    starts, depths = _find_below(levels.repetition, count, leaf.depth, min(leaf.depth, 2))
-    empties, defined = _find_below(levels.definition, count, leaf.value_level, leaf.item_level)
-    if leaf.depth > 1:
-        empties = np.searchsorted(starts, empties).astype(np.int32)
-        starts, count = np.flatnonzero(depths == 0).astype(np.int32), len(starts)
-    return _measure(starts, count, empties, defined < leaf.item_level - 1, empties[:0])
+    return PageRows(*levels_jit.page_rows(*levels, count, leaf[1:], True))
 
 
 def count_slots(levels: Levels, count: int, leaf: Leaf) -> PageRows:
     """Lengths in slots, with the null values among them."""
-    starts, _ = _find_below(levels.repetition, count, leaf.depth, 1)
-    empties, defined = _find_below(levels.definition, count, leaf.value_level, leaf.value_level)
-    holes = empties[:0]
-    if len(defined) and defined.max() >= leaf.item_level:
-        is_hole = defined >= leaf.item_level
-        if defined[is_hole].min() < leaf.slot_level:  # an inner list is null or empty
-            raise Unsupported
-        holes = (empties - np.cumsum(~is_hole))[is_hole]
-        empties, defined = empties[~is_hole], defined[~is_hole]
-    return _measure(starts, count, empties, defined < leaf.item_level - 1, holes)
+    found = PageRows(*levels_jit.page_rows(*levels, count, leaf[1:], False))
+    if len(found.holes) and found.holes.min() < 0:
+        raise Unsupported
+    return found
 
 
 def require_regular(
@@ -82,6 +51,22 @@ def require_regular(
     sizes: NDArray,
 ) -> None:
     """Leave ragged inner lists to the general path, which can say what is wrong with them."""
-    starts = _find_below(levels.repetition, count, leaf.depth, leaf.depth)
+    starts = levels_jit.find_below(levels.repetition, count, leaf.depth, leaf.depth)
     if not levels_jit.lists_are_regular(*starts, empties, slots.start, len(slots), offset, sizes):
         raise Unsupported
+
+
+def first_item_sizes(levels: Levels, count: int, leaf: Leaf, ends_item: bool) -> Shape | None:
+    """The inner sizes of the page's first item that is whole and has no gaps, if there is one."""
+    starts, depths = levels_jit.find_below(levels.repetition, count, leaf.depth, leaf.depth)
+    gaps, _ = levels_jit.find_below(levels.definition, count, leaf.value_level, leaf.slot_level)
+    edges = np.concatenate([starts[depths <= 1], [count] * ends_item])
+    usable = np.flatnonzero(np.diff(np.searchsorted(gaps, edges)) == 0)
+    if not len(usable):
+        return None
+    start, stop = edges[usable[0]], edges[usable[0] + 1]
+    own = depths[(starts >= start) & (starts < stop)]
+    lists = [int((own <= depth).sum()) for depth in range(1, leaf.depth)] + [int(stop - start)]
+    if any(inner % outer for outer, inner in pairwise(lists)):
+        raise Unsupported
+    return tuple(inner // outer for outer, inner in pairwise(lists))

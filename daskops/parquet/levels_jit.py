@@ -22,7 +22,7 @@ def _trailing_zeros(_: Any, value: Any) -> Any:
 
 
 @jit
-def find_below(
+def _list_below(
     data: NDArray, count: int, highest: int, below: int, positions: NDArray, levels: NDArray
 ) -> int:
     """List the levels under `below`, and say how many; -1 if `positions` is too small.
@@ -37,7 +37,7 @@ def find_below(
     while done < count:
         packed, length, start, at = next_run(data, at, width, count - done)
         if not packed:
-            level = data[start]
+            level = np.int64(data[start])
             if level > highest:
                 raise ValueError("a level is higher than the schema allows")
             if level < below:
@@ -76,21 +76,83 @@ def find_below(
 
 
 @jit
-def measure_rows(
-    starts: NDArray, count: int, empties: NDArray, lengths: NDArray, empty_rows: NDArray
-) -> None:
-    """Row lengths from where rows start; the entry of a row in `empties` is not an item."""
-    for row in range(len(starts) - 1):
+def find_below(data: NDArray, count: int, highest: int, below: int) -> tuple[NDArray, NDArray]:
+    """The positions of the levels under `below`, and those levels."""
+    room = min(count, 2**16)  # grown only as levels are really found
+    while True:
+        positions, levels = np.empty(room + 64, np.int32), np.empty(room + 64, np.uint8)
+        found = _list_below(data, count, highest, below, positions, levels)
+        if found >= 0:
+            return positions[:found], levels[:found]
+        room = min(count, room * 16)
+
+
+@jit
+def _measure_rows(
+    starts: NDArray, count: int, gaps: NDArray, levels: NDArray, item_level: int, slot_level: int
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """Sort the entries that are not values into empty rows and null values, and measure rows.
+
+    Gives the rows' lengths, the null rows, the empty rows' entries and the null values' slots,
+    where -1 stands for an inner list that is null or empty.
+    """
+    rows = len(starts)
+    lengths = np.empty(rows, np.int64)
+    for row in range(rows - 1):
         lengths[row] = starts[row + 1] - starts[row]
-    if len(starts):
-        lengths[len(starts) - 1] = count - starts[-1]
-    row = 0
-    for i in range(len(empties)):
-        while row < len(starts) and starts[u64(row)] < empties[i]:
+    if rows:
+        lengths[rows - 1] = count - starts[rows - 1]
+    null_rows, empties = np.empty(len(gaps), np.int64), np.empty(len(gaps), np.int64)
+    holes = np.empty(len(gaps), np.int64)
+    row = null_count = empty_count = hole_count = 0
+    for i in range(len(gaps)):
+        if levels[i] >= item_level:
+            holes[hole_count] = gaps[i] - empty_count if levels[i] >= slot_level else -1
+            hole_count += 1
+            continue
+        while row < rows and starts[u64(row)] < gaps[i]:
             row += 1
-        if row == len(starts) or starts[row] != empties[i] or lengths[row] != 1:
+        if row == rows or starts[row] != gaps[i] or lengths[row] != 1:
             raise ValueError("its repetition and definition levels disagree")
-        lengths[row], empty_rows[i] = 0, row
+        lengths[row], null_rows[null_count], empties[empty_count] = 0, row, gaps[i]
+        null_count += levels[i] < item_level - 1
+        empty_count += 1
+    return lengths, null_rows[:null_count], empties[:empty_count], holes[:hole_count]
+
+
+@jit
+def page_rows(
+    repetition: NDArray, definition: NDArray, count: int, leaf: tuple[int, ...], in_items: bool
+) -> tuple[int, int, NDArray, NDArray, NDArray, NDArray]:
+    """The fields of `levels.PageRows`."""
+    depth, item_level, slot_level, value_level = leaf
+    starts, depths = find_below(repetition, count, depth, min(depth, 2) if in_items else 1)
+    gaps, levels = find_below(
+        definition, count, value_level, item_level if in_items else value_level
+    )
+    if in_items and depth > 1:  # `starts` are those of items: count in them instead of in entries
+        rows = gap = 0
+        for item in range(len(starts)):
+            if gap < len(gaps) and gaps[gap] == starts[item]:
+                gaps[gap] = item
+                gap += 1
+            if depths[item] == 0:
+                starts[rows] = item
+                rows += 1
+        if gap < len(gaps):
+            raise ValueError("its repetition and definition levels disagree")
+        starts, count = starts[:rows], len(starts)
+    lengths, null_rows, empties, holes = _measure_rows(
+        starts, count, gaps, levels, item_level, slot_level
+    )
+    return (
+        starts[0] if len(starts) else count,
+        count - len(empties),
+        lengths,
+        null_rows,
+        empties,
+        holes,
+    )
 
 
 @jit

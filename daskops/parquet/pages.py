@@ -52,7 +52,7 @@ def _header(read: ReadAt, start: int, stop: int) -> tuple[list[list[int]], int]:
 
 def _page(read: ReadAt, start: int, stop: int, codec: int, limits: Limits) -> Page:
     fields, body = _header(read, start, stop)
-    kind, full_size, size, checksum = (field[0] for field in fields[1:5])
+    kind, full_size, size, checksum = fields[1][0], fields[2][0], fields[3][0], fields[4][0]
     _, entries, encoding, *_ = fields[7]
     level_sizes = (0, 0)
     if kind == DATA_V1:

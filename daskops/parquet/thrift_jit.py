@@ -3,14 +3,14 @@
 import numpy as np
 
 from daskops.kernels.arrays import NDArray
-from daskops.kernels.jit import jit
+from daskops.kernels.jit import jit_brief
 from daskops.parquet.bits_jit import varint, zigzag
 
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT, UUID = range(1, 14)
 MAX_DEPTH = 32
 
 
-@jit
+@jit_brief
 def walk_struct(data: NDArray, at: int, numbers: NDArray) -> int:
     """Where the struct at `at` ends.
 

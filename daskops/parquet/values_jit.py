@@ -20,21 +20,32 @@ def look_up(data: NDArray, width: int, skip: int, dictionary: NDArray, out: NDAr
         packed, length, start, at = next_run(data, at, width, len(out) - done)
         first = min(max(-done, 0), length)
         if packed:
-            # Up to `safe`, eight bytes can be loaded without reaching the end of the data.
-            safe = min(max((len(data) - start - 8) * 8 // max(width, 1), first), length)
-            bit = u64(8 * start + first * width)
-            for i in range(done + first, done + safe):
-                index = word_within(data, bit >> u64(3)) >> (bit & u64(7)) & mask
-                if index >= size:
-                    raise ValueError("an index is outside its dictionary")
-                out[u64(i)] = dictionary[index]
-                bit += u64(width)
-            for i in range(done + safe, done + length):
-                index = word(data, np.int64(bit >> u64(3))) >> (bit & u64(7)) & mask
-                if index >= size:
-                    raise ValueError("an index is outside its dictionary")
-                out[i] = dictionary[index]
-                bit += u64(width)
+            position, stop, bit = done + first, done + length, 8 * start + first * width
+            while position < stop:
+                if width <= 28 and bit & 7 == 0:
+                    # Eight indices at a time, two from each load, while the loads stay in the data.
+                    byte = bit >> 3
+                    groups = min((stop - position) >> 3, (len(data) - byte - 8) // max(width, 1))
+                    for _ in range(groups):
+                        for pair in range(4):
+                            offset = 2 * pair * width
+                            bits = word_within(data, byte + (offset >> 3)) >> u64(offset & 7)
+                            low, high = bits & mask, bits >> u64(width) & mask
+                            if low >= size or high >= size:
+                                raise ValueError("an index is outside its dictionary")
+                            out[u64(position)], out[u64(position + 1)] = (
+                                dictionary[low],
+                                dictionary[high],
+                            )
+                            position += 2
+                        byte += width
+                    bit = 8 * byte
+                if position < stop:
+                    index = word(data, bit >> 3) >> u64(bit & 7) & mask
+                    if index >= size:
+                        raise ValueError("an index is outside its dictionary")
+                    out[position] = dictionary[index]
+                    position, bit = position + 1, bit + width
         elif length:
             index = little_endian(data, start, (width + 7) >> 3)
             if index >= size:

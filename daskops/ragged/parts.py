@@ -22,7 +22,10 @@ def _values(block: Block) -> NDArray:
 
 def values(rows: Rows) -> da.Array:
     return as_array(
-        streams.apply("values", _values, rows.data), rows.item_counts, rows.inner, rows.dtype
+        streams.apply(f"{streams.label_of(rows.data)}-values", _values, rows.data),
+        rows.item_counts,
+        rows.inner,
+        rows.dtype,
     )
 
 

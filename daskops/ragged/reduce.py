@@ -48,9 +48,7 @@ def _along_inner(
 
 
 def _summarise(block: Block, name: str, options: Options) -> NDArray:
-    box = np.empty(1, object)
-    box[0] = reductions.summarise(name, block.values, options)
-    return box
+    return streams.boxed(reductions.summarise(name, block.values, options))
 
 
 def _combine(summaries: NDArray, name: str, options: Options, empty: NDArray | None) -> NDArray:

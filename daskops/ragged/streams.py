@@ -14,21 +14,17 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
-from dask.sizeof import sizeof
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.tokenize import tokenize
 
 from daskops.cluster import require_daskops_on_cluster
 from daskops.kernels.arrays import DType, Shape
-from daskops.kernels.block import Block
 
 Stream = da.Array
 Counts = tuple[int, ...]  # one for each block
 Call = tuple[Any, ...]  # a function, then its arguments
 
 _META = np.empty(0, object)
-
-sizeof.register(Block)(lambda block: block.nbytes)
 
 
 def _stream(graph: HighLevelGraph, name: str, count: int) -> Stream:
@@ -48,8 +44,9 @@ def from_calls(label: str, token: Any, calls: Iterable[Call], inputs: Sequence[A
     return from_layer(name, layer, len(layer), inputs)
 
 
-def from_objects(label: str, objects: Sequence[Any]) -> Stream:
-    name = f"{label}-{uuid.uuid4().hex}"  # hashing the data would cost more than most jobs
+def from_objects(label: str, objects: Sequence[Any], token: Any = None) -> Stream:
+    # Without a token the name is random: hashing the data would cost more than most jobs.
+    name = f"{label}-{uuid.uuid4().hex if token is None else tokenize(token)}"
     layer = {(name, i): DataNode((name, i), item) for i, item in enumerate(objects)}
     return from_layer(name, layer, len(layer))
 
@@ -76,6 +73,11 @@ def apply_each(
     return from_calls(label, (function, stream.name, arguments), calls, [stream])
 
 
+def label_of(stream: Stream) -> str:
+    """Fused tasks take the name of their last step, so a trivial step should repeat this."""
+    return str(stream.name.rpartition("-")[0])
+
+
 def _bundle(*items: Any) -> tuple[Any, ...]:
     return items
 
@@ -88,7 +90,7 @@ def _same(item: Any) -> Any:
     return item
 
 
-def _boxed(item: Any) -> Any:
+def boxed(item: Any) -> Any:
     box = np.empty(1, object)
     box[0] = item
     return box
@@ -96,8 +98,7 @@ def _boxed(item: Any) -> Any:
 
 def collect(stream: Stream) -> list[Any]:
     """Compute a stream, on the current scheduler."""
-    label = stream.name.rpartition("-")[0]
-    return list(apply(label, _boxed, stream).compute())
+    return list(apply(label_of(stream), boxed, stream).compute())
 
 
 def _array_name(stream_name: str) -> str:

@@ -1,0 +1,26 @@
+"""Where each public name is defined."""
+
+from daskops.io.readers import (
+    from_arrow,
+    from_dataframe,
+    read_ipc,
+    read_npy,
+    read_parquet,
+    read_zarr,
+)
+from daskops.io.survey import detect_format, list_columns
+from daskops.io.write_parts import Written
+from daskops.io.writers import to_ipc, to_npy, to_parquet, to_zarr
+from daskops.ops.complex_numbers import angle, complex, complex_abs, conj, imag, real
+from daskops.ops.creation import empty
+from daskops.ops.lists import (
+    ConcatResult,
+    tensor_list_concat,
+    tensor_list_from_tensor,
+    tensor_list_split,
+    tensor_list_stack,
+)
+from daskops.ops.predicates import is_finite, is_inf, is_nan
+from daskops.ragged.feed import Batch
+from daskops.ragged.functions import batches, concatenate, pack, pad, tensor_list
+from daskops.ragged.tensor_list import TensorList

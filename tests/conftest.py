@@ -1,0 +1,36 @@
+import uuid
+
+import pytest
+import s3fs
+
+from tests.servers import Cluster, FlakyProxy, s3_options, s3_server
+
+
+@pytest.fixture(scope="session")
+def s3_port():
+    with s3_server() as port:
+        yield port
+
+
+@pytest.fixture
+def s3(s3_port):
+    """A new bucket behind a proxy that counts requests and can fail them."""
+    with FlakyProxy(s3_port) as proxy:
+        proxy.options = s3_options(proxy.port)
+        proxy.fs = s3fs.S3FileSystem(**s3_options(s3_port), use_listings_cache=False)
+        proxy.url = f"s3://bucket-{uuid.uuid4().hex}"
+        proxy.fs.mkdir(proxy.url)
+        yield proxy
+
+
+@pytest.fixture(scope="module")
+def _running_cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
+        yield running
+
+
+@pytest.fixture
+def cluster(_running_cluster):
+    """Two worker processes, with a client that is the default during the test."""
+    with _running_cluster.connect():
+        yield _running_cluster

@@ -1,0 +1,124 @@
+"""Damage valid Parquet files, and require a result or a ValueError that names the file.
+
+    python -m tests.fuzz [CASES] [FIRST]
+
+Cases run in a child process under a memory cap, each under a time cap. Set NUMBA_BOUNDSCHECK=1,
+with a NUMBA_CACHE_DIR of its own, to turn any access out of bounds into a failure.
+"""
+
+import faulthandler
+import resource
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import dask
+import numpy as np
+import pyarrow.parquet as pq
+
+import daskops as do
+from daskops.parquet import pages
+from daskops.parquet.base import Limits, Span
+from tests.parquet_files import FILL, pick, write_random_file
+
+ORIGINALS = 100
+SECONDS_A_CASE = 60  # a case may be the first to compile a loop
+MEMORY = 3 * 2**30  # of which Arrow's allocator reserves one without using it
+EXTREMES = [
+    b"\x00",
+    b"\x7f",
+    b"\xff",
+    b"\xfe\xff\xff\xff\x07",
+    b"\xfe\xff\xff\xff\x0f",
+    b"\xff" * 9 + b"\x01",
+]
+
+
+def regions(path):
+    """Byte ranges by what they hold."""
+    data = np.frombuffer(path.read_bytes(), np.uint8)
+    metadata = pq.read_metadata(path)
+    found = {
+        "footer": [(len(data) - 8 - metadata.serialized_size, len(data))],
+        "header": [],
+        "levels": [],
+        "values": [],
+    }
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for chunk in map(group.column, range(1, group.num_columns)):
+            start = chunk.dictionary_page_offset or chunk.data_page_offset
+            span = Span(start, start + chunk.total_compressed_size, 0, chunk.num_values)
+            for page in pages.walk(
+                lambda at, size: data[at : at + size], span, Limits(*[2**30] * 3)
+            ):
+                middle = min(page.body + (sum(page.level_sizes) or 24), page.stop)
+                found["header"].append((page.start, page.body))
+                found["levels"].append((page.body, middle))
+                found["values"] += [(middle, min(middle + 8, page.stop)), (middle, page.stop)]
+    return found
+
+
+def damage(rng, data, places):
+    data = bytearray(data)
+    kind = pick(rng, list(places))
+    for _ in range(pick(rng, [1, 1, 2, 5])):
+        start, stop = pick(rng, places[kind])
+        at = int(rng.integers(start, max(stop, start + 1)))
+        new = pick(
+            rng, [bytes([data[at] ^ 1 << rng.integers(8)]), rng.bytes(1), pick(rng, EXTREMES)]
+        )
+        if kind == "footer" and at < stop - 8 and rng.random() < 0.3:  # lengthen a number in place
+            data[at : at + 1] = new
+            data[-8:-4] = (len(data) - 8 - start).to_bytes(4, "little")
+        else:
+            data[at : at + len(new)] = new
+    return data
+
+
+def outcome(rng, path):
+    options = {"blocksize": pick(rng, ["auto", 20_000]), "known_sizes": rng.random() < 0.7}
+    try:
+        rows = do.read_parquet(
+            path, "x", fill_value=FILL, keep=pick(rng, [[], [], ["id"]]), **options
+        )
+        tensor, lengths, *_ = dask.compute(
+            rows.values, rows.lengths, *map(rows.column, rows.columns)
+        )
+    except ValueError as error:
+        if path.name not in str(error) and "kept column 'id' holds nulls" not in str(error):
+            raise
+        return "ValueError"
+    assert len(tensor) == lengths.sum()
+    return "result"
+
+
+def run_cases(folder, first, count):
+    originals = [(path.read_bytes(), regions(path)) for path in sorted(folder.glob("original-*"))]
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, resource.RLIM_INFINITY))
+    dask.config.set(scheduler="sync")
+    tally = Counter()
+    for case in range(first, first + count):
+        (folder / "case").write_text(str(case))
+        faulthandler.dump_traceback_later(SECONDS_A_CASE, exit=True)
+        rng, path = np.random.default_rng(case), folder / "damaged.parquet"
+        path.unlink(missing_ok=True)
+        path.write_bytes(damage(rng, *originals[case % len(originals)]))
+        tally[outcome(rng, path)] += 1
+    print(f"{count} damaged files: {dict(tally)}")
+
+
+def main(count=20_000, first=0):
+    with tempfile.TemporaryDirectory() as name:
+        for seed in range(ORIGINALS):
+            write_random_file(seed, Path(name) / f"original-{seed:03}.parquet", most_rows=300)
+        code = f"from tests.fuzz import *; run_cases(Path({name!r}), {first}, {count})"
+        status = subprocess.run([sys.executable, "-X", "faulthandler", "-c", code]).returncode
+        if status:
+            print(f"case {(Path(name) / 'case').read_text()} failed with status {status}")
+    return int(status != 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

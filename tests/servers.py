@@ -1,0 +1,154 @@
+"""Real servers on loopback: Dask's scheduler and workers, S3, and a proxy that can fail."""
+
+import http.client
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from distributed import Client
+
+SECRET = "dummy-secret-0123456789"
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def s3_server():
+    port = free_port()
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(command, **QUIET) as server:
+        try:
+            wait_until(lambda: _is_listening(port))
+            yield port
+        finally:
+            server.kill()
+
+
+def s3_options(port):
+    return {
+        "key": "dummy-key",
+        "secret": SECRET,
+        "endpoint_url": f"http://127.0.0.1:{port}",
+        "client_kwargs": {"region_name": "us-east-1"},
+        "config_kwargs": {"retries": {"max_attempts": 1}},
+    }
+
+
+class _Forwarder(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"  # to answer "Expect: 100-continue"
+
+    def forward(self):
+        proxy, self.close_connection = self.server, True
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        fault = proxy.fault(self.command, self.path)
+        if fault == "drop":
+            return
+        if fault:
+            code = {503: "SlowDown", 403: "AccessDenied"}[fault]
+            data = (
+                f"<Error><Code>{code}</Code><Message>{code} for {SECRET}</Message></Error>".encode()
+            )
+            status, headers = fault, [("Content-Length", str(len(data))), ("Connection", "close")]
+        else:
+            upstream = http.client.HTTPConnection("127.0.0.1", proxy.upstream)
+            upstream.request(self.command, self.path, body, dict(self.headers))
+            reply = upstream.getresponse()
+            status, headers, data = reply.status, reply.getheaders(), reply.read()
+            upstream.close()
+            proxy.log.append((self.command, self.path, len(data)))
+        self.send_response_only(status)
+        for header in headers:
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(data * (self.command != "HEAD"))
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+    def log_message(self, *_):
+        pass
+
+
+class FlakyProxy(ThreadingHTTPServer):
+    """`fault(method, path)` gives None to forward a request, "drop", or a status to answer with."""
+
+    def __init__(self, upstream):
+        super().__init__(("127.0.0.1", 0), _Forwarder)
+        self.upstream, self.port, self.log = upstream, self.server_address[1], []
+        self.fault = lambda method, path: None
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, *_):
+        pass  # a client that gave up
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Cluster:
+    """``dask scheduler`` and ``dask worker`` processes, working in a folder of their own."""
+
+    def __init__(self, folder, workers=2, threads=1, memory_limit="1GB"):
+        self.folder, self.threads, self.memory_limit = folder, threads, memory_limit
+        port, self.processes, self.workers = free_port(), [], []
+        self.address = f"tcp://127.0.0.1:{port}"
+        self._start("scheduler", "--port", str(port))
+        for _ in range(workers):
+            self.add_worker()
+
+    def _start(self, role, *flags):
+        loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        env = os.environ | {
+            "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "50",
+            "MALLOC_TRIM_THRESHOLD_": "65536",  # as a nanny sets it
+        }
+        command = [sys.executable, "-m", "dask", role, *flags, *loopback]
+        self.processes.append(subprocess.Popen(command, cwd=self.folder, env=env, **QUIET))
+        return self.processes[-1]
+
+    def add_worker(self, *flags):
+        limits = ["--nthreads", str(self.threads), "--memory-limit", self.memory_limit]
+        self.workers.append(self._start("worker", self.address, "--no-nanny", *limits, *flags))
+
+    def kill_worker(self, index=0):
+        worker = self.workers.pop(index)
+        worker.send_signal(signal.SIGKILL)
+        worker.wait()
+
+    @contextmanager
+    def connect(self):
+        with Client(self.address, timeout=60) as self.client:
+            self.client.wait_for_workers(len(self.workers), timeout=60)
+            yield self.client
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            with suppress(ProcessLookupError):
+                process.kill()
+            process.wait()
