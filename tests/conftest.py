@@ -19,7 +19,7 @@ def s3(s3_port):
         proxy.options = s3_options(proxy.port)
         proxy.fs = s3fs.S3FileSystem(**s3_options(s3_port), use_listings_cache=False)
         proxy.url = f"s3://bucket-{uuid.uuid4().hex}"
-        proxy.fs.mkdir(proxy.url)
+        proxy.fs.call_s3("create_bucket", Bucket=proxy.url.removeprefix("s3://"))
         yield proxy
 
 

@@ -80,6 +80,13 @@ def test_round_trip_and_overwriting(s3, format):
         write(format, back, out, overwrite=True, **options)
 
 
+def refuse_changes_after(allowed):
+    changes = itertools.count()
+    return lambda method, _: (
+        403 if method not in ("GET", "HEAD") and next(changes) >= allowed else None
+    )
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_writer_that_dies_at_any_request_leaves_a_whole_output(s3, format, monkeypatch):
     monkeypatch.setattr(Output, "__exit__", lambda *_: None)  # as after kill -9, nothing cleans up
@@ -88,10 +95,7 @@ def test_a_writer_that_dies_at_any_request_leaves_a_whole_output(s3, format, mon
     for allowed in itertools.count(step=3 if format == "zarr" else 1):
         s3.fault = lambda method, path: None
         write(format, do.tensor_list(old), out, **options)
-        changes = itertools.count()
-        s3.fault = lambda method, path: (
-            403 if method not in ("GET", "HEAD") and next(changes) >= allowed else None
-        )
+        s3.fault = refuse_changes_after(allowed)
         try:
             write(format, do.tensor_list(new), out, **options)
             break

@@ -7,6 +7,8 @@ the starts of rows, and the entries that are not values.
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from daskops.kernels.arrays import NDArray, Shape
 from daskops.parquet import levels_jit
 from daskops.parquet.base import Leaf, Unsupported

@@ -1,0 +1,1 @@
+"""Speed and memory against the peers. ``python -m benchmarks [SECTION...]`` prints the tables."""

@@ -1,0 +1,131 @@
+"""The four jobs: against the peers, on other writers' files, on one large group, and at scale."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks import data, jobs
+from benchmarks.chart import save_chart
+from benchmarks.harness import in_new_process, peak_megabytes, print_table, race, times
+
+PARQUET_JOBS = "bursts", "tokens", "hits"
+PEERS = "polars", "duckdb", "loop"
+
+
+def peers() -> None:
+    speed, memory, seconds = [], [], {}
+    for job in data.MAKERS:
+        folder = data.standard(job)
+        engines = [name for name in ("daskops", *PEERS) if name != "duckdb" or job in PARQUET_JOBS]
+        took = seconds[job] = race(
+            {name: partial(getattr(jobs, name), job, folder) for name in engines}, 15
+        )
+        floor = race(
+            {name: partial(getattr(jobs, name), job, folder) for name in ("daskops", "pages_only")},
+            5,
+            None,
+        )
+        ratios = [times(took[name] / took["daskops"]) if name in took else "" for name in PEERS]
+        speed.append(
+            [
+                job,
+                f"{took['daskops']:.2f}",
+                *ratios,
+                f"{floor['pages_only'] / floor['daskops']:.0%}",
+            ]
+        )
+        memory.append(
+            [
+                job,
+                *(
+                    f"{peak_megabytes(name, job, folder):.0f}" if name in took else ""
+                    for name in ("daskops", *PEERS)
+                ),
+            ]
+        )
+    names = ["Polars", "DuckDB", "pyarrow loop"]
+    print_table(
+        "How many times as fast daskops is", ["job", "seconds", *names, "share of the limit"], speed
+    )
+    print_table("Peak memory in MB", ["job", "daskops", *names], memory)
+    if path := os.environ.get("DASKOPS_BENCH_CHART"):
+        save_chart(seconds, path)
+
+
+def writers() -> None:
+    def rows() -> Iterator[list[str]]:
+        for writer in "Polars", "DuckDB", "V1 pages and zstd":
+            cells = []
+            for job in PARQUET_JOBS:
+                folder = data.saved_by(writer, job)
+                ours = partial(jobs.daskops, job, folder)
+                took = race(
+                    {
+                        "polars": partial(jobs.polars, job, folder),
+                        "unknown": partial(ours, known_sizes=False),
+                        "default": ours,
+                    },
+                    5,
+                )
+                cells.append(
+                    f"{took['unknown'] / took['polars']:.2f} / {took['default'] / took['polars']:.2f}"
+                )
+            yield [writer, *cells]
+
+    print_table(
+        "Time as a share of Polars': known_sizes=False / default",
+        ["saved by", *PARQUET_JOBS],
+        rows(),
+    )
+
+
+def scale() -> None:
+    def rows() -> Iterator[list[str]]:
+        for what, small, large in [
+            (
+                "one 2 GB row group, against small groups",
+                data.two_gigabytes(False),
+                data.two_gigabytes(True),
+            ),
+            (
+                "ten times the data",
+                data.standard("bursts"),
+                data.repeated(data.standard("bursts"), 10),
+            ),
+        ]:
+            took = race(
+                {str(folder): partial(jobs.daskops, "bursts", folder) for folder in (small, large)},
+                5,
+                None,
+            )
+            low, high = (peak_megabytes("daskops", "bursts", folder) for folder in (small, large))
+            yield [
+                what,
+                times(took[str(large)] / took[str(small)]),
+                f"{high:.0f} MB, {times(high / low)}",
+            ]
+
+    print_table("The bursts job at scale", ["input", "time", "peak memory"], rows())
+
+
+def first_call() -> None:
+    def extra(job: str, cache: str) -> str:
+        code = (
+            "import time, dask.array, daskops.api; from benchmarks import data, jobs\n"
+            "for _ in range(3):\n"
+            f"    start = time.perf_counter(); jobs.daskops({job!r}, data.standard({job!r}))\n"
+            "    print(time.perf_counter() - start)"
+        )
+        first, *later = in_new_process(code, NUMBA_CACHE_DIR=cache)
+        return f"{first - min(later):.1f}"
+
+    def rows() -> Iterator[list[str]]:
+        for job in data.MAKERS:
+            data.standard(job)
+            with tempfile.TemporaryDirectory() as cache:
+                yield [job, extra(job, cache), extra(job, cache)]
+
+    print_table(
+        "Extra seconds in a process's first call", ["job", "numba's cache cold", "warm"], rows()
+    )

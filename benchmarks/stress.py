@@ -1,0 +1,243 @@
+"""Trials at scale, on real scheduler and worker processes: ``python -m benchmarks.stress [TRIAL...]``.
+
+Each prints its figures, and fails if an answer is wrong.
+"""
+
+import itertools
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import s3fs
+from distributed.protocol import pickle
+
+import daskops as do
+from benchmarks import data, jobs
+from benchmarks.harness import made, peak_of, race
+from examples import sample_data
+from tests.servers import Cluster, FlakyProxy, s3_options, s3_server
+
+LEAST_PEAK = 4.5
+
+
+def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def _worker_health(cluster: Cluster) -> tuple[float, int, int]:
+    """Peak MB of any worker, the bytes that they spilled, and how often one paused."""
+
+    def look(dask_worker: Any) -> int:
+        return int(dask_worker.data.cumulative_metrics.get(("disk-write", "bytes"), 0))
+
+    spilled = cluster.client.run(look).values()
+    peaks = [peak_of(worker.pid) for worker in cluster.workers]
+    assert all(worker.poll() is None for worker in cluster.workers), "a worker died"
+    events = [event for topic in cluster.client.get_events().values() for _, event in topic]
+    return (
+        max(peaks),
+        sum(spilled),
+        sum(isinstance(e, dict) and e.get("status") == "paused" for e in events),
+    )
+
+
+def larger_than_memory(scratch: Path) -> None:
+    source, loud = data.standard("bursts"), []
+    for lists in pq.read_table(source)["x"].chunks:
+        real, imag = (part.to_numpy() for part in lists.flatten().flatten())
+        over = np.hypot(real, imag, dtype=float).astype("f4") > LEAST_PEAK
+        loud += (
+            pc.list_value_length(lists)
+            .take(np.unique(pc.list_parent_indices(lists).to_numpy()[over]))
+            .to_pylist()
+        )
+    for copies in 4, 40:
+        folder = data.repeated(source, copies)
+        with Cluster(scratch) as cluster, cluster.connect():
+            start = time.perf_counter()
+            rows = do.read_parquet(folder)
+            do.to_parquet(
+                rows[do.complex_abs(rows).max(axis=1) > LEAST_PEAK], scratch / "out", overwrite=True
+            )
+            seconds, (peak, spilled, pauses) = time.perf_counter() - start, _worker_health(cluster)
+        written = [
+            pc.list_value_length(pq.read_table(path)["x"])
+            for path in sorted((scratch / "out").glob("part-*"))
+        ]
+        assert [n for lengths in written for n in lengths.to_pylist()] == loud * copies
+        print(
+            f"{rows.values.nbytes / 1e9:.1f} GB in {seconds:.0f} s: peak {peak:.0f} MB, {spilled} bytes spilled, {pauses} pauses"
+        )
+
+
+def main_job(scratch: Path) -> None:
+    samples, overflows, least = jobs.loop("bursts", data.standard("bursts"))
+    with Cluster(scratch) as cluster, cluster.connect():
+        seconds, answer = _timed(
+            lambda: jobs.daskops("bursts", data.repeated(data.standard("bursts"), 8))
+        )
+        peak, spilled, pauses = _worker_health(cluster)
+    np.testing.assert_allclose(answer, [8 * samples, 8 * overflows, least], rtol=1e-6)
+    print(
+        f"{answer[0] * 8 / 1e9:.1f} GB in {seconds:.0f} s: peak {peak:.0f} MB, {spilled} bytes spilled, {pauses} pauses"
+    )
+
+
+def killed_workers(scratch: Path) -> None:
+    folder = made(
+        "stress-ids", lambda path: sample_data.save(path, "x", sample_data.bursts, 4096, 4, 2)
+    )
+    rows, random = do.read_parquet(folder, keep=["id"], blocksize="4MB"), np.random.default_rng(0)
+
+    def contents(found: do.TensorList) -> Any:
+        return dask.compute(found.values, found.lengths, found.column("id"))
+
+    def disturbed(format: str) -> Any:
+        if format == "read":
+            return contents(rows)
+        getattr(do, f"to_{format}")(rows, scratch / "out", overwrite=True)
+        return None
+
+    expected, hits = contents(rows), 0
+    with Cluster(scratch, memory_limit="2GB") as cluster:
+        for format in ["read", "parquet", "ipc", "npy", "zarr"] * 4:
+            with cluster.connect():
+                disturbed(format)  # the worker that joined last has yet to load its kernels
+                seconds, _ = _timed(lambda: disturbed(format))  # noqa: B023
+                kill = threading.Timer(
+                    random.uniform(0.1, 0.8) * seconds,
+                    lambda: (cluster.kill_worker(), cluster.add_worker()),
+                )
+                kill.start()
+                found = disturbed(format)
+                hits += not kill.is_alive()
+                kill.join()
+            keep = {"keep": ["id"]} if format in ("parquet", "ipc") else {}
+            found = found or contents(getattr(do, f"read_{format}")(scratch / "out", **keep))
+            assert all(map(np.array_equal, found, expected)), format
+    print(
+        f"20 runs equal an undisturbed one; in {hits} the kill and the new worker's start came before the end"
+    )
+
+
+def object_store(scratch: Path) -> None:
+    source = data.files(data.standard("bursts"))[0]
+    expected = do.read_parquet(source).lengths.sum().compute()
+    with s3_server() as port, FlakyProxy(port) as proxy:
+        fs = s3fs.S3FileSystem(**s3_options(port))
+        fs.call_s3("create_bucket", Bucket="stress")
+        fs.put(source, "stress/a.parquet")
+
+        def job() -> int:
+            rows = do.read_parquet("s3://stress/a.parquet", storage_options=s3_options(proxy.port))
+            planning[:] = [len(proxy.log), rows.values.npartitions]
+            assert dask.compute(rows.lengths.sum(), rows.values.real.max())[0] == expected
+            return sum(size for *_, size in proxy.log)
+
+        planning: list[int] = []
+        fetched = job()
+        print(
+            f"{planning[0]} requests to plan, then {(len(proxy.log) - planning[0]) / planning[1]:.0f} and "
+            f"{fetched / planning[1] / 1e6:.1f} MB a block: {fetched / Path(source).stat().st_size:.3f} of the column"
+        )
+        with Cluster(scratch) as cluster, cluster.connect():
+            for fault, seconds in itertools.product([503, "drop"], [1, 30]):
+                requests, until = itertools.count(), time.monotonic() + seconds
+                proxy.fault = lambda *_, f=fault, n=requests, t=until: (
+                    f if next(n) > 3 and time.monotonic() < t else None
+                )
+                try:
+                    job()
+                    print(f"{fault} for {seconds} s: finished correctly")
+                except OSError as error:
+                    assert "a.parquet" in str(error)
+                    print(f"{fault} for {seconds} s: failed, naming the file")
+
+
+def large_plan(scratch: Path) -> None:
+    def prepare(build: Callable[[], da.Array]) -> None:
+        (optimised,) = dask.optimize(build())
+        pickle.dumps(dict(optimised.dask))
+
+    def many_groups(folder: Path) -> None:
+        table = pa.table({"x": pa.array([[0.5] * 10] * 1000, pa.list_(pa.float32()))})
+        pq.write_table(table, folder / "0.parquet", row_group_size=10)
+
+    one_file = made("hundred-groups", many_groups)
+    for blocks in 10_000, 100_000:
+        folder = data.repeated(one_file, blocks // 100)
+
+        def read(folder: Path = folder) -> do.TensorList:
+            return do.read_parquet(folder, blocksize=480)
+
+        ours, _ = _timed(lambda: prepare(lambda: do.is_inf(read().values)))
+        plain, _ = _timed(
+            lambda: prepare(lambda: da.ones(100 * blocks, chunks=100).map_blocks(np.isinf))
+        )
+        rows = read()
+        assert rows.values.npartitions == blocks
+        tasks = len(dask.optimize(rows[:10].values)[0].dask)
+        print(
+            f"{blocks:,} blocks: {ours:.1f} s, {ours / plain:.2f} of a plain graph's time; rows[:10] is {tasks} keys"
+        )
+    print(f"the client's peak memory was {peak_of():.0f} MB")
+
+
+def small_files(scratch: Path) -> None:
+    one_file = made("small-file", lambda path: sample_data.save(path, "x", sample_data.bursts, 8))
+    folder = data.repeated(one_file, 10_000)
+    expected = len(pq.read_table(one_file)["x"].chunk(0).values) * 10_000
+    with Cluster(scratch) as cluster, cluster.connect():
+        planning, rows = _timed(lambda: do.read_parquet(folder))
+        reading, count = _timed(lambda: (do.complex_abs(rows.values) >= 0).sum().compute())
+    assert count == expected
+    sizes = np.array(rows.values.chunks[0]) * 8 / 2**20
+    print(
+        f"10,000 files: planned in {planning:.1f} s, read in {reading:.1f} s, as {len(sizes)} blocks of {np.median(sizes):.0f} MiB"
+    )
+
+
+def two_workers(scratch: Path) -> None:
+    folder = data.repeated(data.standard("bursts"), 8)
+
+    def on(cluster: Cluster) -> Any:
+        with dask.config.set(scheduler=cluster.client):
+            return jobs.daskops("bursts", folder)
+
+    with Cluster(scratch, 1) as one, one.connect(), Cluster(scratch, 2) as two, two.connect():
+        took = race({"one": lambda: on(one), "two": lambda: on(two)}, 5)
+    print(
+        f"one worker {took['one']:.1f} s, two {took['two']:.1f} s: {took['one'] / took['two']:.2f} times as fast"
+    )
+
+
+TRIALS = {
+    trial.__name__: trial
+    for trial in (
+        main_job,
+        larger_than_memory,
+        killed_workers,
+        object_store,
+        large_plan,
+        small_files,
+        two_workers,
+    )
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or TRIALS:
+        print(f"\n## {name.replace('_', ' ')}", flush=True)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            TRIALS[name](Path(folder))

@@ -1,0 +1,1 @@
+"""Whole jobs, each runnable as ``python -m examples.NAME``."""
