@@ -89,11 +89,11 @@ def duckdb(job: str, folder: Path) -> Any:
     duckdb.execute(f"set threads = {THREADS}")
     table = duckdb.read_parquet(files(folder))
     if job == "hits":
-        return table.aggregate("count(*), count_if(list_max(x) > 2)").fetchone()
+        return table.aggregate("count(*), count_if(list_max(x) > 2)").fetchall()[0]
     if job == "tokens":
-        return table.aggregate("sum(len(x)), max(list_max(x)), max(len(x))").fetchone()
+        return table.aggregate("sum(len(x)), max(list_max(x)), max(len(x))").fetchall()[0]
     totals = "count(*), count_if(isinf(z.imag)), min(sqrt(z.real * z.real + z.imag * z.imag))"
-    return table.select("unnest(x) as z").aggregate(totals).fetchone()
+    return table.select("unnest(x) as z").aggregate(totals).fetchall()[0]
 
 
 def pages_only(job: str, folder: Path) -> None:

@@ -69,7 +69,9 @@ def writers() -> None:
                     5,
                 )
                 cells.append(
-                    f"{took['unknown'] / took['polars']:.2f} / {took['default'] / took['polars']:.2f}"
+                    " / ".join(
+                        f"{took[way] / took['polars']:.2f}" for way in ("unknown", "default")
+                    )
                 )
             yield [writer, *cells]
 

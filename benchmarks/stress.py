@@ -1,4 +1,4 @@
-"""Trials at scale, on real scheduler and worker processes: ``python -m benchmarks.stress [TRIAL...]``.
+"""Trials on real scheduler and worker processes: ``python -m benchmarks.stress [TRIAL...]``.
 
 Each prints its figures, and fails if an answer is wrong.
 """
@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +79,8 @@ def larger_than_memory(scratch: Path) -> None:
         ]
         assert [n for lengths in written for n in lengths.to_pylist()] == loud * copies
         print(
-            f"{rows.values.nbytes / 1e9:.1f} GB in {seconds:.0f} s: peak {peak:.0f} MB, {spilled} bytes spilled, {pauses} pauses"
+            f"{rows.values.nbytes / 1e9:.1f} GB in {seconds:.0f} s: peak {peak:.0f} MB, {spilled} "
+            f"bytes spilled, {pauses} pauses"
         )
 
 
@@ -91,7 +93,8 @@ def main_job(scratch: Path) -> None:
         peak, spilled, pauses = _worker_health(cluster)
     np.testing.assert_allclose(answer, [8 * samples, 8 * overflows, least], rtol=1e-6)
     print(
-        f"{answer[0] * 8 / 1e9:.1f} GB in {seconds:.0f} s: peak {peak:.0f} MB, {spilled} bytes spilled, {pauses} pauses"
+        f"{answer[0] * 8 / 1e9:.1f} GB in {seconds:.0f} s: peak {peak:.0f} MB, {spilled} bytes "
+        f"spilled, {pauses} pauses"
     )
 
 
@@ -128,7 +131,8 @@ def killed_workers(scratch: Path) -> None:
             found = found or contents(getattr(do, f"read_{format}")(scratch / "out", **keep))
             assert all(map(np.array_equal, found, expected)), format
     print(
-        f"20 runs equal an undisturbed one; in {hits} the kill and the new worker's start came before the end"
+        f"20 runs equal an undisturbed one; in {hits} the kill and the new worker's start came "
+        "before the end"
     )
 
 
@@ -149,8 +153,10 @@ def object_store(scratch: Path) -> None:
         planning: list[int] = []
         fetched = job()
         print(
-            f"{planning[0]} requests to plan, then {(len(proxy.log) - planning[0]) / planning[1]:.0f} and "
-            f"{fetched / planning[1] / 1e6:.1f} MB a block: {fetched / Path(source).stat().st_size:.3f} of the column"
+            f"{planning[0]} requests to plan, then "
+            f"{(len(proxy.log) - planning[0]) / planning[1]:.0f} and "
+            f"{fetched / planning[1] / 1e6:.1f} MB a block: "
+            f"{fetched / Path(source).stat().st_size:.3f} of the column"
         )
         with Cluster(scratch) as cluster, cluster.connect():
             for fault, seconds in itertools.product([503, "drop"], [1, 30]):
@@ -175,6 +181,9 @@ def large_plan(scratch: Path) -> None:
         table = pa.table({"x": pa.array([[0.5] * 10] * 1000, pa.list_(pa.float32()))})
         pq.write_table(table, folder / "0.parquet", row_group_size=10)
 
+    def plain_graph(blocks: int) -> da.Array:
+        return da.ones(100 * blocks, chunks=100).map_blocks(np.isinf)
+
     one_file = made("hundred-groups", many_groups)
     for blocks in 10_000, 100_000:
         folder = data.repeated(one_file, blocks // 100)
@@ -183,14 +192,13 @@ def large_plan(scratch: Path) -> None:
             return do.read_parquet(folder, blocksize=480)
 
         ours, _ = _timed(lambda: prepare(lambda: do.is_inf(read().values)))
-        plain, _ = _timed(
-            lambda: prepare(lambda: da.ones(100 * blocks, chunks=100).map_blocks(np.isinf))
-        )
+        plain, _ = _timed(partial(prepare, partial(plain_graph, blocks)))
         rows = read()
         assert rows.values.npartitions == blocks
         tasks = len(dask.optimize(rows[:10].values)[0].dask)
         print(
-            f"{blocks:,} blocks: {ours:.1f} s, {ours / plain:.2f} of a plain graph's time; rows[:10] is {tasks} keys"
+            f"{blocks:,} blocks: {ours:.1f} s, {ours / plain:.2f} of a plain graph's time; "
+            f"rows[:10] is {tasks} keys"
         )
     print(f"the client's peak memory was {peak_of():.0f} MB")
 
@@ -205,7 +213,8 @@ def small_files(scratch: Path) -> None:
     assert count == expected
     sizes = np.array(rows.values.chunks[0]) * 8 / 2**20
     print(
-        f"10,000 files: planned in {planning:.1f} s, read in {reading:.1f} s, as {len(sizes)} blocks of {np.median(sizes):.0f} MiB"
+        f"10,000 files: planned in {planning:.1f} s, read in {reading:.1f} s, as {len(sizes)} "
+        f"blocks of {np.median(sizes):.0f} MiB"
     )
 
 
@@ -219,7 +228,8 @@ def two_workers(scratch: Path) -> None:
     with Cluster(scratch, 1) as one, one.connect(), Cluster(scratch, 2) as two, two.connect():
         took = race({"one": lambda: on(one), "two": lambda: on(two)}, 5)
     print(
-        f"one worker {took['one']:.1f} s, two {took['two']:.1f} s: {took['one'] / took['two']:.2f} times as fast"
+        f"one worker {took['one']:.1f} s, two {took['two']:.1f} s: {took['one'] / took['two']:.2f} "
+        "times as fast"
     )
 
 

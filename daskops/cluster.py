@@ -1,4 +1,4 @@
-"""Find out early that a cluster lacks daskops; later it only shows as a task that cannot be unpickled."""
+"""Find out early that a cluster lacks daskops; later it only shows as a failed unpickling."""
 
 import sys
 from collections.abc import Callable

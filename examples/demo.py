@@ -39,7 +39,8 @@ def main(rows: int = 4096) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = sample_data.save(Path(name), "iq", sample_data.bursts, rows, files=4, groups=3)
         print(
-            f"Made {sum(path.stat().st_size for path in folder.iterdir()) / 1e6:.0f} MB of radio bursts."
+            f"Made {sum(path.stat().st_size for path in folder.iterdir()) / 1e6:.0f} MB of "
+            "radio bursts."
         )
         with Client(
             n_workers=2,

@@ -98,9 +98,21 @@ def persist(rng, rows, model):
 
 
 STEPS = [
-    arithmetic, subtract_row_maximum, add_itself_cut_differently, slice_rows, take_rows, filter_by_length,
-    filter_by_id, slice_within, mask_values, sort, double_rows, replace_values, append_itself, persist,
-]  # fmt: skip
+    arithmetic,
+    subtract_row_maximum,
+    add_itself_cut_differently,
+    slice_rows,
+    take_rows,
+    filter_by_length,
+    filter_by_id,
+    slice_within,
+    mask_values,
+    sort,
+    double_rows,
+    replace_values,
+    append_itself,
+    persist,
+]
 
 
 @pytest.mark.parametrize("seed", range(120))

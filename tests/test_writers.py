@@ -229,7 +229,8 @@ def test_kill_9_leaves_the_earlier_output(tmp_path, format):
         import time, daskops as do
         rows = do.tensor_list([[1], [2], [3]], blocksize=16)
         stall = lambda values: (open("stalled", "w"), time.sleep(600)) if 2 in values else values
-        do.to_{format}(rows.with_values(rows.values.map_blocks(stall, dtype=int)), "out", overwrite=True)"""
+        rows = rows.with_values(rows.values.map_blocks(stall, dtype=int))
+        do.to_{format}(rows, "out", overwrite=True)"""
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as writer:
         try:
             wait_until((tmp_path / "stalled").exists)

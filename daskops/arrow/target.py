@@ -1,4 +1,4 @@
-"""Decide the dtype and shape that a column is read as, from all its files and the user's options."""
+"""Decide a column's dtype and shape, from all its files and the user's options."""
 
 import math
 from collections.abc import Callable, Mapping

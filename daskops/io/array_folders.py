@@ -33,7 +33,7 @@ class ArraySpec(NamedTuple):
 
 
 def array_specs(rows: Rows, format: str) -> list[ArraySpec]:
-    """The arrays to write, in the order that `as_arrays` gives them. Refuses what cannot be held."""
+    """The arrays to write, in the order of `as_arrays`. Refuses what cannot be held."""
     title = formats.TITLES[format]
     specs = [
         ArraySpec(TENSOR, rows.dtype, rows.inner),
@@ -50,11 +50,13 @@ def array_specs(rows: Rows, format: str) -> list[ArraySpec]:
         ):
             raise TypeError(
                 f"{title} output cannot hold the kept column {name!r}, of "
-                f"{kept.dtype if kept.field is None else kept.field.type}; do not keep it, or use to_parquet"
+                f"{kept.dtype if kept.field is None else kept.field.type}; do not keep it, or "
+                "use to_parquet"
             )
         if _UNSAFE_NAME.search(name) or name.lower() in (spec.name.lower() for spec in specs):
             raise ValueError(
-                f"{title} output cannot have a kept column named {name!r}; rename it, or use to_parquet"
+                f"{title} output cannot have a kept column named {name!r}; rename it, or "
+                "use to_parquet"
             )
         specs.append(ArraySpec(name, kept.dtype, kept.inner))
     return specs
@@ -65,7 +67,8 @@ def _as_arrays(bundle: tuple[Any, ...], names: list[str]) -> tuple[NDArray, ...]
     for name, entries in zip(names, kept):
         if isinstance(entries, pa.Array) and entries.null_count:
             raise ValueError(
-                f"the kept column {name!r} holds nulls, which npy and Zarr cannot mark; use to_parquet, "
+                f"the kept column {name!r} holds nulls, which npy and Zarr cannot mark; use "
+                "to_parquet, "
                 f"or replace it with rows.column({name!r}, fill_value=...)"
             )
     kept = [to_numpy(c, name) if isinstance(c, pa.Array) else c for name, c in zip(names, kept)]
@@ -135,7 +138,8 @@ def assemble(
     lengths, tensor = load(LENGTHS, None), load(TENSOR, None)
     if lengths.ndim != 1 or lengths.dtype.kind not in "iu":
         raise ValueError(
-            f"{label}: its lengths are {lengths.dtype} of shape {lengths.shape}, not a vector of integers"
+            f"{label}: its lengths are {lengths.dtype} of shape {lengths.shape}, not a "
+            "vector of integers"
         )
     try:
         rows = split.outline_for(tensor, lengths, blocksize)

@@ -128,7 +128,8 @@ def _folder(store: Store, folder: str) -> list[File]:
     def enter(name: str) -> bool:
         if name in _TABLE_FORMATS:
             raise ValueError(
-                f"{store.label(folder)} is a {_TABLE_FORMATS[name]} table, whose files include deleted "
+                f"{store.label(folder)} is a {_TABLE_FORMATS[name]} table, whose files "
+                "include deleted "
                 "rows; pass the list of its current files"
             )
         return not _is_hidden(name)

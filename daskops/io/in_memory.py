@@ -35,7 +35,8 @@ def _arrays_to_arrow(cells: list[NDArray | None]) -> pa.Array:
         if cell is not None and (not cell.ndim or (cell.shape[1:] != inner and cell.shape != (0,))):
             raise RowError(
                 row,
-                f"has the shape {cell.shape}, but only the first axis may vary from {(None, *inner)}",
+                f"has the shape {cell.shape}, but only the first axis may vary from "
+                f"{(None, *inner)}",
             )
     lengths = np.array([0 if cell is None else len(cell) for cell in cells], np.int64)
     is_null = np.array([cell is None for cell in cells])
@@ -46,9 +47,8 @@ def _series_to_arrow(series: Any) -> pa.Array | pa.ChunkedArray:
     if series.dtype != object:
         return pa.array(series)
     cells = [None if absent else cell for cell, absent in zip(series, series.isna())]
-    sample = next(
-        (cell for cell in cells if isinstance(cell, np.ndarray | list) and len(cell)), None
-    )
+    sequences = [cell for cell in cells if isinstance(cell, np.ndarray | list)]
+    sample = next(filter(len, sequences), next((c for c in sequences if np.ndim(c) > 1), None))
     is_plain = not isinstance(sample, np.ndarray) or (sample.ndim == 1 and sample.dtype.kind != "c")
     if is_plain and not (isinstance(sample, list) and isinstance(sample[0], complex)):
         dtype = sample.dtype if isinstance(sample, np.ndarray) else None

@@ -1,4 +1,4 @@
-"""List an Arrow IPC file's messages from their headers, which pyarrow only reads with their bodies."""
+"""List Arrow IPC messages from their headers, which pyarrow only reads with their bodies."""
 
 import struct
 from collections.abc import Iterator

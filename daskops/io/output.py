@@ -132,7 +132,8 @@ class Output:
         if self.store.is_local:
             if os.path.ismount(self.path):
                 raise self._refuse(
-                    "is a mount point, which cannot be replaced in one step; write to a folder inside it"
+                    "is a mount point, which cannot be replaced in one step; write to a "
+                    "folder inside it"
                 )
             parent = os.path.dirname(self.path)
             while not os.path.exists(parent):

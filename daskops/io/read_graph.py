@@ -58,7 +58,8 @@ def _read(job: _Job, outline: bool = False) -> Block:
             planned = [piece.items for piece in pieces if piece.items is not None]
             if len(planned) == len(pieces) and sum(planned) != len(block.values):
                 raise ValueError(
-                    f"from row {pieces[0].group.first_row + pieces[0].skip} on, column {source.layout.name!r} "
+                    f"from row {pieces[0].group.first_row + pieces[0].skip} on, column "
+                    f"{source.layout.name!r} "
                     f"has {len(block.values)} values where its metadata promised {sum(planned)}"
                 )
         blocks.append(block)

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import fsspec
@@ -96,7 +97,9 @@ class Store:
             return File(self, path, info.st_size, str(info.st_mtime_ns), (_HOST, info.st_ino))
         if info.get("size") is None:
             raise OSError(errno.ESPIPE, f"{self.label(path)}: the server does not tell its size")
-        version = next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
+        version = next((info[key] for key in _VERSION_KEYS if info.get(key)), "")
+        # A listing and a look at one file may spell the same time differently.
+        version = str(version.timestamp() if isinstance(version, datetime) else version)
         return File(self, path, int(info["size"]), version.strip('"'))
 
     def stat(self, path: str) -> "File | None":

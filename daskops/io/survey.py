@@ -46,7 +46,7 @@ def detect_format(path: Any, *, storage_options: Mapping[str, Any] | None = None
 def list_columns(
     path: Any, *, complex: bool | None = None, storage_options: Mapping[str, Any] | None = None
 ) -> dict[str, str | None]:
-    """The list columns of the first Parquet or IPC file: None if the type is usable, or else why not.
+    """The first Parquet or IPC file's list columns: None if usable, or else why not.
 
     Examples
     --------

@@ -107,7 +107,7 @@ def resize_null_rows(block: Block, null_lengths: NDArray | int) -> Block:
 
 
 def pad(values: NDArray, starts: NDArray, lengths: NDArray, length: int, value: NDArray) -> NDArray:
-    """The rows at `starts` as a dense (rows, length, ...) array, each cut or filled with `value`."""
+    """The rows at `starts` as a dense (rows, length, ...) array, cut or filled with `value`."""
     rows, inner = len(starts), values.shape[1:]
     out = np.full((rows * length, *inner), value, values.dtype)
     copy_runs(values, starts, out, np.arange(rows) * length, np.minimum(lengths, length))

@@ -42,7 +42,8 @@ def _with_shape(rows: Rows, wanted: PartialShape | None) -> Rows:
         return rows
     if wanted is None or None in wanted[1:]:
         raise ValueError(
-            "the list has no element to take a shape from; element_shape= must give every size but the first"
+            "the list has no element to take a shape from; element_shape= must give every size "
+            "but the first"
         )
     inner = tuple(size or 0 for size in wanted[1:])
     return rows.with_data(
@@ -56,7 +57,8 @@ def _lead(block: Block, sizes: NDArray) -> Block:
     beyond = np.flatnonzero(block.null_mask()[len(sizes) :])
     if len(beyond):
         raise ValueError(
-            f"leading_dims is too short to reach the null element at {block.name_row(len(sizes) + int(beyond[0]))}"
+            "leading_dims is too short to reach the null element at "
+            f"{block.name_row(len(sizes) + int(beyond[0]))}"
         )
     sizes = np.pad(sizes, (0, len(block) - len(sizes)))
     if (sizes[block.null_mask()] < 0).any():

@@ -16,7 +16,7 @@ PLAIN, PLAIN_DICTIONARY, RLE, BIT_PACKED, DELTA, RLE_DICTIONARY, BYTE_STREAM_SPL
     9,
 )
 DICTIONARY_ENCODINGS = {PLAIN_DICTIONARY, RLE_DICTIONARY}
-# Some writers list BIT_PACKED for levels that a column does not have; a page that uses it is refused.
+# Some writers list BIT_PACKED for levels that a column does not have.
 ENCODINGS = {PLAIN, RLE, BIT_PACKED, DELTA, BYTE_STREAM_SPLIT, *DICTIONARY_ENCODINGS}
 
 _BOOLS = read_only(np.array([0, 1], np.uint8))

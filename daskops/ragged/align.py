@@ -50,7 +50,8 @@ def align(array: Dense, counts: Counts | None, blocks: int, what: str, unit: str
         raise unknown_sizes(f"lining {what} up with the {unit}")
     if array.numblocks[0] != blocks:
         raise ValueError(
-            f"{what} has {array.numblocks[0]} chunks of unknown size and the list has {blocks} blocks; "
+            f"{what} has {array.numblocks[0]} chunks of unknown size and the list has "
+            f"{blocks} blocks; "
             "call compute_chunk_sizes() on the array, and rows = rows.compute_chunk_sizes()"
         )
     return streams.from_array(array)

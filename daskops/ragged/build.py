@@ -57,7 +57,8 @@ def _common_shape(arrays: dict[int, Dense], wanted: PartialShape | None) -> Part
         merged = merge_shapes(shape or (None,) * len(own), own)
         if merged is None:
             raise ValueError(
-                f"element {i} has the shape {own}, which does not fit {shape}; only axis 0 may differ"
+                f"element {i} has the shape {own}, which does not fit {shape}; only axis "
+                "0 may differ"
             )
         shape = (wanted[0] if wanted else None, *merged[1:])
     return None if shape is None or None in shape[1:] else shape

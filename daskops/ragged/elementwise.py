@@ -100,7 +100,8 @@ def map_values(label: str, function: Callable[..., Any], *operands: Any) -> Rows
             if len(operand.inner) != len(first.inner):
                 raise ValueError(
                     f"rows of shape {first.element_shape} and {operand.element_shape} do not "
-                    "broadcast; reduce inner axes with keepdims=True, or add one with rows[:, :, None]"
+                    "broadcast; reduce inner axes with keepdims=True, or add one with "
+                    "rows[:, :, None]"
                 )
             lists.append(align_lists(first, operand))
             inputs.append(lists[-1].data)

@@ -61,7 +61,7 @@ def _assemble(recipe: Recipe, *items: Any) -> Any:
 
 
 def gather(label: str, stream: Stream, recipes: Sequence[Recipe], token: Any) -> Stream:
-    """A new block for each recipe. Small parts are cut out where their block is, and then travel."""
+    """A new block for each recipe. Small parts are cut out before they travel."""
     token = tokenize(stream.name, token)
     name, layer = f"{label}-{token}", {}
     for i, recipe in enumerate(recipes):

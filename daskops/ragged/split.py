@@ -22,7 +22,8 @@ def _checked_lengths(lengths: NDArray) -> NDArray:
     lengths = np.asarray(as_dense(lengths)).astype(np.int64, copy=False)
     if lengths.min(initial=0) < 0 or lengths.sum(dtype=float) >= 2**62:
         raise ValueError(
-            f"lengths must not be negative or absurdly large, and range from {lengths.min()} to {lengths.max()}"
+            f"lengths must not be negative or absurdly large, and range from {lengths.min()} to "
+            f"{lengths.max()}"
         )
     return lengths
 
@@ -51,7 +52,8 @@ def outline_for(tensor: Dense, lengths: Dense, blocksize: int) -> Rows:
     row_counts, item_counts = zip(*extents)
     if sum(item_counts) != len(tensor):
         raise ValueError(
-            f"lengths add up to {sum(item_counts)}, and tensor has {len(tensor)} entries along axis 0"
+            f"lengths add up to {sum(item_counts)}, and tensor has {len(tensor)} entries "
+            "along axis 0"
         )
     stream = recut(
         stream, tuple(sum(extent.rows for extent in chunk) for chunk in cuts), row_counts

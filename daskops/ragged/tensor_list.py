@@ -107,7 +107,7 @@ class TensorList(NDArrayOperatorsMixin):
         return TensorList(sizing.persist(self._rows))
 
     def compute_chunk_sizes(self) -> "TensorList":
-        """The same list with its sizes known. Unlike Dask's method, it leaves this list as it is."""
+        """A list with its sizes known. Unlike Dask's method, it leaves this one as it is."""
         return TensorList(sizing.compute_chunk_sizes(self._rows))
 
     def to_list(self) -> list[NDArray | None]:
@@ -134,7 +134,7 @@ class TensorList(NDArrayOperatorsMixin):
     def map_rows(
         self, f: Callable[[NDArray], Any], *, dtype: Any = None, element_shape: Any = None
     ) -> "TensorList":
-        """``f(row)`` for each row. Results must have `dtype` and `element_shape`, by default this list's."""
+        """``f(row)`` for each row. Results must fit the options, by default this list's."""
         return TensorList(
             user_functions.apply(self._rows, user_functions.each_row, f, dtype, element_shape)
         )
@@ -142,7 +142,7 @@ class TensorList(NDArrayOperatorsMixin):
     def map_blocks(
         self, f: Callable[[NDArray, NDArray], Any], *, dtype: Any = None, element_shape: Any = None
     ) -> "TensorList":
-        """Like `map_rows`, but ``f(values, lengths)`` returns new ``(values, lengths)`` for many rows."""
+        """Like `map_rows`, but ``f(values, lengths)`` returns a new pair for many rows."""
         return TensorList(
             user_functions.apply(self._rows, user_functions.whole_block, f, dtype, element_shape)
         )

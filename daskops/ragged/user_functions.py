@@ -66,7 +66,8 @@ def whole_block(block: Block, function: Callable[..., Any], promise: _Promise) -
         )
     if lengths.min() < 0 or lengths.max() > len(values) or lengths.sum() != len(values):
         raise ValueError(
-            f"the function gave {len(values)} values, and lengths that are negative or do not add up to that"
+            f"the function gave {len(values)} values, and lengths that are negative or do not "
+            "add up to that"
         )
     return promise.block(block, values, lengths.astype(np.int64, copy=False))
 

@@ -1,0 +1,34 @@
+site_name: daskops
+site_description: Variable-length rows from Parquet and Arrow as Dask arrays
+nav:
+  - Getting started: index.md
+  - Guide:
+      - Ops: ops.md
+      - Ragged rows: ragged.md
+      - Files: files.md
+      - The command: command.md
+      - Clusters: clusters.md
+  - Reference:
+      - API: api.md
+      - Output formats: formats.md
+      - Limits and settings: limits.md
+      - Performance: performance.md
+  - Internals:
+      - Architecture: architecture.md
+      - The Parquet decoder: decoder.md
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            members_order: source
+            filters: ["!^_"]
