@@ -31,9 +31,9 @@ def race(
         )
     del answers
     times: dict[str, list[float]] = {name: [] for name in rivals}
-    for _ in range(rounds):
-        gc.collect()  # or a full collection lands on whichever rival allocates next
-        for name, run in rivals.items():
+    gc.collect()
+    for turn in range(rounds):
+        for name, run in list(rivals.items())[:: -1 if turn % 2 else 1]:
             start = time.perf_counter()
             run()
             times[name].append(time.perf_counter() - start)

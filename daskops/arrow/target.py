@@ -103,7 +103,7 @@ def _common_shape(typed: Mapping[str, Layout]) -> PartialShape | None:
                     f"and {typed[origin].shape} in {origin}; only the first axis may differ"
                 )
             origin, inner = source if merged != inner else origin, merged
-    firsts = {shape and shape[0] for shape in shapes}
+    firsts = {shape[0] if shape else None for shape in shapes}
     return None if inner is None else (firsts.pop() if len(firsts) == 1 else None, *inner)
 
 

@@ -35,7 +35,8 @@ def _plain(array: pa.Array) -> pa.Array:
 
 def _child(struct: pa.Array, name: str) -> pa.Array:
     """A struct's field, null wherever the struct is."""
-    return _plain(pc.struct_field(struct, [struct.type.get_field_index(name)]))
+    index = struct.type.get_field_index(name)
+    return _plain(pc.struct_field(struct, [index]) if struct.null_count else struct.field(index))
 
 
 def _enter(array: pa.Array, names: list[str]) -> pa.Array:
@@ -53,6 +54,9 @@ def _nulls(array: pa.Array) -> NDArray | None:
 def _lengths(lists: pa.Array) -> NDArray:
     if pa.types.is_null(lists.type) or not len(lists):
         return np.zeros(len(lists), np.int64)
+    if isinstance(lists, pa.ListArray | pa.LargeListArray) and not lists.null_count:
+        offsets = lists.offsets.to_numpy()
+        return np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
     return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
 
 

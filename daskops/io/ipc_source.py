@@ -45,6 +45,9 @@ class IpcSource(Source):
     memory_map: bool
     preamble: list[Range] | None  # a stream's schema and dictionaries; None for a file
 
+    def is_mapped(self, group: Group) -> bool:
+        return group.divisible
+
     def _stream_ranges(self, groups: Sequence[Group]) -> list[Range]:
         """A shorter stream: only these batches, and the dictionaries that came before them."""
         before = [part for part in self.preamble or () if part < groups[-1].where]
@@ -52,12 +55,12 @@ class IpcSource(Source):
 
     def tables(self, handle: Handle, groups: Sequence[Group], kept: bool) -> Iterator[pa.Table]:
         # Naming fields makes pyarrow copy them, and the others cost nothing while they stay mapped.
-        fields = None if all(group.divisible for group in groups) else self.fields[kept]
+        fields = None if all(map(self.is_mapped, groups)) else self.fields[kept]
         options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
         with handle.for_arrow(self.memory_map) as source:
             if self.preamble is None:
                 batches = map(
-                    pa.ipc.open_file(source, options=options).get_batch, (g.index for g in groups)
+                    pa.ipc.open_file(source, options=options).get_batch, (g.number for g in groups)
                 )
             else:
                 handle.prefetch(ranges := self._stream_ranges(groups))

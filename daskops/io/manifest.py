@@ -72,7 +72,7 @@ def _decode(name: str, data: bytes) -> Manifest | None:
 
 def read_manifest(store: Store, folder: str) -> Manifest | None:
     """The manifest in force: the later one, if a change of format was cut off halfway."""
-    found = []
+    found: list[Manifest | None] = []
     for name in [*NAMES.values(), ZARR_GROUP]:
         path = f"{folder}/{name}"
         if name == ZARR_GROUP and found:

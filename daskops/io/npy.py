@@ -32,7 +32,7 @@ class _Array(NamedTuple):
     """An .npy file to be written."""
 
     spec: ArraySpec
-    count: int
+    length: int
 
     @property
     def name(self) -> str:
@@ -40,7 +40,7 @@ class _Array(NamedTuple):
 
     @property
     def header(self) -> bytes:
-        sink, shape = io.BytesIO(), (self.count, *self.spec.inner)
+        sink, shape = io.BytesIO(), (self.length, *self.spec.inner)
         npy_format.write_array_header_1_0(
             sink, {"descr": self.spec.dtype.str, "fortran_order": False, "shape": shape}
         )
@@ -99,7 +99,7 @@ def write_npy(rows: Rows, output: Output) -> Written:
             )
         elif not has_null:
             folder.store.call(folder.store.fs.rm_file, f"{folder.path}/{IS_NULL}.npy")
-        sizes = {array.name: array.offset(array.count) for array in arrays}
+        sizes = {array.name: array.offset(array.length) for array in arrays}
         output.commit(sizes, array_folders.details_of(rows))
     return Written(row_count, item_count, sum(sizes.values()))
 

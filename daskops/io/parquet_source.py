@@ -84,7 +84,7 @@ class ParquetSource(Source):
             size = max(
                 group.rows * most_entries // max(most_entries, *(span.entries for span in spans)), 1
             )
-            yield from reader.iter_batches(size, [group.index], names, use_threads=False)
+            yield from reader.iter_batches(size, [group.number], names, use_threads=False)
 
     def tables(self, handle: Handle, groups: Sequence[Group], kept: bool) -> Iterator[pa.Table]:
         handle.prefetch((span.start, span.stop) for group in groups for span in group.where[kept])
@@ -135,7 +135,14 @@ class ParquetSource(Source):
             return to_outline(*decoder.read_lengths(handle.read, runs), self.layout, target)
         return super().read_outline(handle, pieces, target)
 
-    def measure(self, handle: Handle, group: Group, target: Target, budget: Budget) -> list[Piece]:
+    def measure(
+        self, handle: Handle, groups: Sequence[Group], target: Target, budgets: Sequence[Budget]
+    ) -> list[list[Piece]]:
+        return [
+            self._split(handle, group, target, budget) for group, budget in zip(groups, budgets)
+        ]
+
+    def _split(self, handle: Handle, group: Group, target: Target, budget: Budget) -> list[Piece]:
         ratio = target.ratio(self.layout)
         try:
             leaves = self._decoder([group]).leaves
@@ -144,7 +151,7 @@ class ParquetSource(Source):
                 handle.read, leaves, group.where.values, group.rows, stored, self.limits
             )
         except Unsupported:
-            return super().measure(handle, group._replace(divisible=False), target, budget)
+            return super().measure(handle, [group._replace(divisible=False)], target, [budget])[0]
         extents = [
             Extent(rows, items // ratio if target.length is None else rows * target.length)
             for (rows, items), _ in runs

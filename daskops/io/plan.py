@@ -1,5 +1,6 @@
 """Decide which rows each task reads: measure the groups, split large ones, merge small ones."""
 
+import math
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, islice, pairwise
@@ -12,6 +13,7 @@ from daskops.kernels.cuts import Budget, group_sizes
 from daskops.ragged import streams
 
 _MOST_TASKS = 256
+_FEW_GROUPS, _FEW_ROWS = 64, 10**6  # whose mapped offsets are read sooner than a scheduler starts
 
 
 class Run(NamedTuple):
@@ -96,10 +98,9 @@ def _measure(
     source: Source, groups: Sequence[Group], target: Target, blocksize: int
 ) -> list[list[Piece]]:
     with opened(source.file, source.layout.name) as handle:
-        return [
-            source.measure(handle, group, target, _budget(group, target, blocksize))
-            for group in groups
-        ]
+        return source.measure(
+            handle, groups, target, [_budget(g, target, blocksize) for g in groups]
+        )
 
 
 def _split_by(items: Sequence[Any], sizes: Sequence[int]) -> Iterator[tuple[Any, ...]]:
@@ -120,7 +121,12 @@ def _pieces(
         waiting = [group for group, piece in zip(groups, pieces) if piece is None]
         sizes = group_sizes([group.value_bytes for group in waiting], max(2 * blocksize, 2**20))
         jobs += [(source, some, target, blocksize) for some in _split_by(waiting, sizes)]
-    measured = (pieces for job in in_parallel("measure", _measure, jobs) for pieces in job)
+    rows = [g.rows if source.is_mapped(g) else math.inf for source, some, *_ in jobs for g in some]
+    if len(rows) <= _FEW_GROUPS and sum(rows) <= _FEW_ROWS:
+        results = [_measure(*job) for job in jobs]
+    else:
+        results = in_parallel("measure", _measure, jobs)
+    measured = (pieces for job in results for pieces in job)
     return [
         [one for piece in pieces for one in ([piece] if piece else next(measured))]
         for pieces in ready

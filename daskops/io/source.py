@@ -15,7 +15,7 @@ from daskops.arrow.target import Target
 from daskops.arrow.unpack import observed_shape, unpack_lengths
 from daskops.io.handle import Handle, Range
 from daskops.io.store import File
-from daskops.kernels.arrays import PartialShape
+from daskops.kernels.arrays import PartialShape, offsets_of
 from daskops.kernels.block import Block, counting_rows_from, join_blocks
 from daskops.kernels.cuts import Budget, Extent, cut_rows
 from daskops.parquet.base import Limits
@@ -24,9 +24,9 @@ KeptFields = dict[str, tuple[Path, pa.Field]]
 
 
 class Group(NamedTuple):
-    """A Parquet row group or an Arrow record batch. None has no rows."""
+    """A Parquet row group or an Arrow record batch. It has at least one row."""
 
-    index: int
+    number: int
     first_row: int  # in its file
     rows: int
     items: int | None  # in its stored outermost lists, if metadata tells
@@ -70,6 +70,10 @@ class Source(ABC):
     def tables(self, handle: Handle, groups: Sequence[Group], kept: bool) -> Iterator[pa.Table]:
         """Each group, with at least the column to read, or at least the kept ones."""
 
+    def is_mapped(self, group: Group) -> bool:
+        """Whether the group's lengths can be had without decoding anything."""
+        return False
+
     def byte_ranges(self, piece: Piece) -> list[Range]:
         """What to fetch from an object store before `read`, if the format can tell."""
         return []
@@ -107,13 +111,18 @@ class Source(ABC):
                 blocks.append(to_outline(*unpack_lengths(array, self.layout), self.layout, target))
         return join_blocks(blocks)
 
-    def measure(self, handle: Handle, group: Group, target: Target, budget: Budget) -> list[Piece]:
-        """Count a group's values, and cut it to fit the budget."""
-        lengths = self.read_outline(handle, [Piece(group, 0, group.rows, None)], target).lengths
-        extents = cut_rows(lengths, budget)
-        if group.divisible or len(extents) == 1:
-            return pieces_of(group, extents, [None] * len(extents))
-        return [Piece(group, 0, group.rows, int(lengths.sum()), parts=tuple(extents))]
+    def measure(
+        self, handle: Handle, groups: Sequence[Group], target: Target, budgets: Sequence[Budget]
+    ) -> list[list[Piece]]:
+        """Count each group's values, and cut it to fit its budget."""
+        lengths = self.read_outline(
+            handle, [Piece(g, 0, g.rows, None) for g in groups], target
+        ).lengths
+        edges = offsets_of([group.rows for group in groups])
+        return [
+            _cut(group, cut_rows(own, budget))
+            for group, own, budget in zip(groups, np.split(lengths, edges[1:-1]), budgets)
+        ]
 
     def observe(self, handle: Handle, groups: Sequence[Group]) -> PartialShape | None:
         """The inner sizes of the first row that has any."""
@@ -143,6 +152,12 @@ class Source(ABC):
         ]
 
 
+def _cut(group: Group, extents: list[Extent]) -> list[Piece]:
+    if group.divisible or len(extents) == 1:
+        return pieces_of(group, extents, [None] * len(extents))
+    return [Piece(group, 0, group.rows, sum(items for _, items in extents), parts=tuple(extents))]
+
+
 def _whole(table: pa.Table, group: Group) -> pa.Table:
     if len(table) != group.rows:
         raise ValueError(f"it has {len(table)} rows where its metadata says {group.rows}")
@@ -150,7 +165,7 @@ def _whole(table: pa.Table, group: Group) -> pa.Table:
 
 
 def pieces_of(group: Group, extents: Sequence[Extent], places: Sequence[Any]) -> list[Piece]:
-    skips = np.cumsum([0, *(extent.rows for extent in extents)]).tolist()
+    skips = offsets_of([extent.rows for extent in extents]).tolist()
     return [
         Piece(group, skip, *extent, where) for skip, extent, where in zip(skips, extents, places)
     ]

@@ -81,7 +81,10 @@ class Store:
         except ImportError as error:
             raise ImportError(f"{self.label(path)}: {self.scrub(str(error))}") from None
         except Exception as error:
-            codes = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
+            codes: dict[type, int] = {
+                FileNotFoundError: errno.ENOENT,
+                PermissionError: errno.EACCES,
+            }
             code = getattr(error, "errno", None) or codes.get(type(error), errno.EIO)
             reason = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
             reason = os.strerror(code) if code == errno.ENOENT else self.scrub(str(reason))

@@ -34,7 +34,7 @@ def _write_parquet(sink: Any, batch: pa.RecordBatch, **options: Any) -> None:
 def parquet_encoder(rows: Rows, schema: pa.Schema, compression: str | None) -> Encoder:
     if 0 in rows.inner:
         raise ValueError(f"Parquet cannot hold rows of shape {rows.element_shape}; use to_ipc")
-    options: dict[str, Any] = {"compression": compression or "none", "write_batch_size": 2**15}
+    options: dict[str, Any] = {"compression": compression or "none", "write_batch_size": 2**16}
     trial = pa.BufferOutputStream()
     try:
         pq.ParquetWriter(trial, schema, **options).close()

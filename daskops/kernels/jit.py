@@ -10,7 +10,8 @@ Kernel = Callable[..., Any]
 
 def jit(function: Kernel, **options: Any) -> Kernel:
     """Compile on first call. Serial: ``parallel=True`` can abort under Dask's threads."""
-    options = {"nogil": True, "error_model": "numpy"} | options
+    options.setdefault("nogil", True)
+    options["error_model"] = "numpy"
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the user's cache folder is writable

@@ -39,7 +39,7 @@ def _fold(builder: Any, vector: Any, count: Any, neutral: Any, combine: Any) -> 
     return builder.extract_element(vector, index.element(0))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def sum_lanes(_: Any, values: Any, start: Any, count: Any, zero: Any) -> Any:
     """The sum in the type of `zero`, which is 64 bits wide."""
 
@@ -58,7 +58,7 @@ def sum_lanes(_: Any, values: Any, start: Any, count: Any, zero: Any) -> Any:
     return zero(values, types.int64, types.int64, zero), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def largest_key_lanes(
     _: Any, bits: Any, start: Any, count: Any, flip: Any, fold: Any, shift: Any
 ) -> Any:

@@ -40,8 +40,10 @@ def decompress(codec: int, data: NDArray, size: int) -> NDArray:
         elif codec in (GZIP, BROTLI):
             out = _stream(codec, data, size + 1)
         elif codec == SNAPPY:
-            out = np.empty(size if cramjam.snappy.decompress_raw_len(data) == size else 0, np.uint8)
-            out = read_only(out[: cramjam.snappy.decompress_raw_into(data, out)])
+            out = np.empty(
+                size if cramjam.snappy.decompress_raw_len(data.data) == size else 0, np.uint8
+            )
+            out = read_only(out[: cramjam.snappy.decompress_raw_into(data.data, out.data)])
         elif codec == LZ4_RAW and codecs_jit.lz4_size(data) != size:
             out = data[:0]
         else:

@@ -79,7 +79,8 @@ def split_group(
 ) -> list[tuple[Extent, tuple[Span, ...]]]:
     """Each run's size, and its span in each leaf. A group that fits the budget stays whole."""
     first = _index(read, leaves[0], chunks[0], rows, budget, limits)
-    extents = cut_at(*np.array(first.cuts).T, budget)
+    rows_before, items_before = np.array(first.cuts).T
+    extents = cut_at(rows_before, items_before, budget)
     if len(extents) == 1:
         return [(extents[0], tuple(chunks))]
     others = [_index(read, *pair, rows, budget, limits) for pair in zip(leaves[1:], chunks[1:])]

@@ -104,7 +104,8 @@ def batches(
 
     def generate() -> Iterator[Batch]:
         names, selectors = list(rows.columns), iter(share.values())
-        wanted, leftovers = next(sizes, None), []
+        wanted = next(sizes, None)
+        leftovers: list[list[Any]] = []
         for window in windows(with_kept(rows, "batches"), list(share), mix):
             arrived = [
                 [take(item, own) for item in bundle] for bundle, own in zip(window, selectors)

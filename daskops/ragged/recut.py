@@ -63,7 +63,8 @@ def _assemble(recipe: Recipe, *items: Any) -> Any:
 def gather(label: str, stream: Stream, recipes: Sequence[Recipe], token: Any) -> Stream:
     """A new block for each recipe. Small parts are cut out before they travel."""
     token = tokenize(stream.name, token)
-    name, layer = f"{label}-{token}", {}
+    name = f"{label}-{token}"
+    layer: dict[Any, Task] = {}
     for i, recipe in enumerate(recipes):
         inputs, sources = [], []
         for j, source in enumerate(recipe.sources):
