@@ -24,11 +24,12 @@ from distributed.protocol import pickle
 
 import daskops as do
 from benchmarks import data, jobs
-from benchmarks.harness import made, peak_of, race
+from benchmarks.harness import in_new_process, made, peak_of, race
 from examples import sample_data
 from tests.servers import Cluster, FlakyProxy, s3_options, s3_server
 
 LEAST_PEAK = 4.5
+MOST_BLOCKS_A_TASK = 5  # as docs/clusters.md promises
 
 
 def _timed(function: Callable[[], Any]) -> tuple[float, Any]:
@@ -96,6 +97,28 @@ def main_job(scratch: Path) -> None:
         f"{answer[0] * 8 / 1e9:.1f} GB in {seconds:.0f} s: peak {peak:.0f} MB, {spilled} bytes "
         f"spilled, {pauses} pauses"
     )
+
+
+def task_memory(scratch: Path) -> None:
+    """How much one thread's peak memory grows for each byte more of blocksize."""
+    folder, out = data.standard("bursts"), str(scratch / "out")
+    pipelines = {
+        "read and reduce": "rows.sum(axis=1).compute()",
+        "complex_abs, max, filter, to_parquet": f"do.to_parquet(rows[do.complex_abs(rows).max(axis=1) > 3], {out!r}, overwrite=True)",
+        "per-row arithmetic, to_npy": f"do.to_npy(rows - rows.mean(axis=1, keepdims=True), {out!r}, overwrite=True)",
+    }
+    for name, pipeline in pipelines.items():
+        low, high = (
+            in_new_process(
+                "import dask, numpy, daskops as do; from benchmarks.harness import peak_of\n"
+                "dask.config.set(scheduler='sync'); numpy.seterr(all='ignore')\n"
+                f"rows = do.read_parquet({str(folder)!r}, blocksize={size}_000_000)\n"
+                f"{pipeline}; print(peak_of())"
+            )[0]
+            for size in (33, 132)
+        )
+        print(f"{name}: {(high - low) / 99:.1f} times blocksize")
+        assert (high - low) / 99 < MOST_BLOCKS_A_TASK
 
 
 def killed_workers(scratch: Path) -> None:
@@ -238,6 +261,7 @@ TRIALS = {
     for trial in (
         main_job,
         larger_than_memory,
+        task_memory,
         killed_workers,
         object_store,
         large_plan,

@@ -292,3 +292,7 @@ def test_from_dataframe(cells, known_sizes):
 def test_a_dataframe_whose_lists_became_text_says_why():
     with pytest.raises(TypeError, match="convert-string"):
         do.from_dataframe(dd.from_pandas(pd.DataFrame({"x": [[1], [2]]}), 1), "x")
+
+
+def test_a_complex_part_that_is_typed_null(read):
+    assert_rows(read([[{"re": 1.0, "im": None}]], None), arrays([[complex(1, np.nan)]], "c16"))

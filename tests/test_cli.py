@@ -117,3 +117,15 @@ def test_inspect(tmp_path, capsys):
         assert length == np.percentile([4, 0, 1, 0], int(percent), method="inverted_cdf")
     assert [entry["rows"] for entry in found["length_histogram"]] == [2, 1, 0, 0, 1]
     assert main(["inspect", path, "--column", "x"]) == 0 and "1 | ####" in capsys.readouterr().out
+
+
+def test_values_that_begin_with_a_dash(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pq.write_table(pa.table({"x": [[1.0, None]]}), "a.parquet")
+    assert (
+        main(
+            ["concat", "a.parquet", "-o", "out", "--element-shape", "-1,2", "--fill-value", "-inf"]
+        )
+        == 0
+    )
+    assert np.load("out/tensor.npy").tolist() == [[1, -np.inf]]

@@ -138,7 +138,11 @@ def bytes_read(monkeypatch):
 def test_a_large_group_is_split_without_reading_it_again(tmp_path, bytes_read, decoder_only):
     table, path = long_rows(), tmp_path / "a.parquet"
     pq.write_table(
-        table.append_column("other", table["x"]), path, data_page_size=50_000, use_dictionary=False
+        table.append_column("other", table["x"]),
+        path,
+        data_page_size=50_000,
+        data_page_version="2.0",
+        use_dictionary=False,
     )
     tensor = do.read_parquet(path, "x", blocksize=200_000).values
     assert all(150_000 < 4 * size < 250_000 for size in tensor.chunks[0])

@@ -19,7 +19,6 @@ from tests.test_writers import FORMATS, NEW, OLD, read, write
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning",
     "ignore::pytest.PytestUnraisableExceptionWarning",
-    "ignore::DeprecationWarning",
 )
 
 

@@ -5,6 +5,8 @@ import pickle
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -257,3 +259,22 @@ def test_shards_are_disjoint_and_equally_long(total, size, ranks, drop_last):
     assert len({len(shard) for shard in shards}) == 1 and len(set(ids)) == len(ids)
     assert len(ids) == (total // ranks // size * size * ranks if drop_last else total)
     assert all(len(batch.lengths) <= size for shard in shards for batch in shard)
+
+
+def test_columns_in_memory_keep_their_nulls_and_types():
+    rows, ids = do.tensor_list([[1], [2]], blocksize=16), [2**53 + 1, None]
+    zoned = pd.Series(pd.date_range("2020", periods=2, tz="Europe/Paris"))
+    for given in pa.array(ids), pl.Series(ids), pd.Series(ids, dtype="Int64"), ids:
+        assert pa.table(rows.with_columns(k=given))["k"].to_pylist() == ids
+    table = pa.table(rows.with_columns(when=zoned, name=pd.Series(["a", None])))
+    assert table["when"].type.tz == "Europe/Paris" and table["name"].to_pylist() == ["a", None]
+    with pytest.raises(TypeError, match="'k'"):
+        rows.with_columns(k=[object(), None])
+
+
+def test_positions_that_numpy_would_pair_and_rows_in_errors():
+    rows = do.tensor_list_from_tensor(np.arange(24).reshape(3, 4, 2))
+    with pytest.raises(IndexError, match="two steps"):
+        rows[[0, 2], 1, [0, 1]]
+    with pytest.raises(IndexError, match="row 2"):
+        rows[-1, 5].compute()

@@ -51,14 +51,12 @@ def test_round_trip_after_a_filter(tmp_path, format, dtype, inner):
     if np.dtype(dtype).kind in "fc":
         elements += [np.full((2, *inner), value, dtype) for value in (np.nan, -0.0, -np.inf)]
     ids = np.arange(len(elements))
-    rows = cut(elements, size=4).with_columns(
-        id=ids, pair=np.stack([ids, -ids], axis=1)[:, 0] * 0.5
-    )
+    rows = cut(elements, size=4).with_columns(id=ids, half=ids * 0.5)
     chosen = (ids < 3) | (ids > 12)
     written = write(format, rows[chosen], tmp_path / "new" / "out")
-    back = read(format, tmp_path / "new" / "out", keep=["id", "pair"], blocksize=200)
+    back = read(format, tmp_path / "new" / "out", keep=["id", "half"], blocksize=200)
     assert_rows(back, [elements[i] for i in ids[chosen]])
-    assert_identical(computed(back.column("pair")), ids[chosen] * 0.5)
+    assert_identical(computed(back.column("half")), ids[chosen] * 0.5)
     assert back.element_shape == (None, *inner) and written[:2] == (chosen.sum(), len(back.values))
     assert os.listdir(tmp_path / "new") == ["out"]
 
@@ -271,3 +269,21 @@ def test_a_later_format_version_is_refused(tmp_path):
     record.write_text(record.read_text().replace('"version": 1', '"version": 2'))
     with pytest.raises(ValueError, match="upgrade"):
         do.read_npy(tmp_path)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_complex_and_2d_columns_round_trip(tmp_path, format):
+    columns = {"gain": np.array([1j, 2]), "centre": np.arange(6.0).reshape(2, 3)}
+    write(format, do.tensor_list(OLD).with_columns(**columns), tmp_path / "out")
+    assert_rows(read(format, tmp_path / "out"), OLD)
+    for name, expected in columns.items():
+        assert_identical(computed(read(format, tmp_path / "out", [name]).column(name)), expected)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_text_rows_and_the_working_directory_are_refused(tmp_path, monkeypatch, format):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(TypeError, match="numbers"):
+        write(format, do.tensor_list([["a"]]), "out")
+    with pytest.raises(FileExistsError, match="working directory"):
+        write(format, do.tensor_list(OLD), ".")

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from daskops.arrow.export import item_type
 from daskops.arrow.layout import Path, number_dtype, split_name
 from daskops.arrow.tensor_types import storage_type
-from daskops.kernels.arrays import DType, NDArray, exact_scalar
+from daskops.kernels.arrays import DType, NDArray, Shape, exact_scalar
 from daskops.kernels.block import Selector
 
 
@@ -79,45 +80,82 @@ def unify_fields(fields: Sequence[tuple[str, pa.Field]]) -> pa.Field:
     return unified
 
 
-def numpy_dtype(arrow_type: pa.DataType) -> DType:
+def numpy_type(arrow_type: pa.DataType) -> tuple[DType, Shape]:
+    """The dtype and inner shape that `to_numpy` gives."""
+    if pa.types.is_fixed_size_list(arrow_type):
+        dtype, inner = numpy_type(arrow_type.value_type)
+        return (
+            (dtype, (arrow_type.list_size, *inner))
+            if dtype.kind in "biufc"
+            else (np.dtype(object), ())
+        )
+    for dtype in map(np.dtype, ["complex64", "complex128"]):
+        if arrow_type == item_type(dtype, ()):
+            return dtype, ()
     arrow_type = storage_type(arrow_type)
-    if pa.types.is_timestamp(arrow_type):
-        return np.dtype(f"M8[{arrow_type.unit}]")
-    if pa.types.is_duration(arrow_type):
-        return np.dtype(f"m8[{arrow_type.unit}]")
+    if pa.types.is_timestamp(arrow_type) or pa.types.is_duration(arrow_type):
+        return np.dtype(
+            f"{'M' if pa.types.is_timestamp(arrow_type) else 'm'}8[{arrow_type.unit}]"
+        ), ()
     if pa.types.is_date(arrow_type):
-        return np.dtype("M8[D]" if pa.types.is_date32(arrow_type) else "M8[ms]")
-    dtype = number_dtype(arrow_type)
-    return np.dtype(object) if dtype is None else dtype
+        return np.dtype("M8[D]" if pa.types.is_date32(arrow_type) else "M8[ms]"), ()
+    number = number_dtype(arrow_type)
+    return np.dtype(object) if number is None else number, ()
+
+
+def as_entries(value: Any) -> pa.Array | None:
+    """A column in memory as Arrow, if NumPy would lose its nulls or its type; else None."""
+    dtype = getattr(value, "dtype", None)
+    if isinstance(dtype, np.dtype) and (dtype.kind != "O" or hasattr(value, "dask")):
+        return None
+    if hasattr(value, "__arrow_c_stream__"):
+        return pa.chunked_array(value).combine_chunks()
+    if hasattr(value, "__arrow_c_array__") or np.asarray(value).dtype.kind == "O":
+        return pa.array(value)
+    return None
 
 
 def _objects(column: pa.Array) -> NDArray:
     return np.fromiter(column.to_pylist(), object, len(column))
 
 
+class _NullsInIntegers(ValueError):
+    pass
+
+
 def to_numpy(column: pa.Array, name: str, fill_value: Any = None) -> NDArray:
-    """The entries as `numpy_dtype` says. Nulls are `fill_value`, NaN, NaT or None, or an error."""
-    dtype = numpy_dtype(column.type)
+    """The entries as `numpy_type` says. Nulls are `fill_value`, NaN, NaT or None, or an error."""
+    dtype, inner = numpy_type(column.type)
     if isinstance(column, pa.ExtensionArray) and dtype.kind != "O":
         column = column.storage
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    nulls = column.is_null().to_numpy(zero_copy_only=False) if column.null_count else None
-    if nulls is not None and dtype.kind in "biu":
-        if fill_value is None:
-            raise ValueError(
+    if column.null_count and (fill_value is not None or dtype.kind in "biufc"):
+        if fill_value is None and dtype.kind in "biu":
+            raise _NullsInIntegers(
                 f"the kept column {name!r} holds nulls, which {dtype} cannot mark; "
                 f"use rows.column({name!r}, fill_value=...)"
             )
-        column = column.fill_null(pa.scalar(0).cast(column.type))
+        out = np.full(
+            (len(column), *inner),
+            exact_scalar(np.nan if fill_value is None else fill_value, dtype, "fill_value"),
+        )
+        present = column.is_valid().to_numpy(zero_copy_only=False)
+        out[present] = to_numpy(take_entries(column, present), name, fill_value)
+        return out
+    if inner:
+        return to_numpy(column.flatten(), name, fill_value).reshape(len(column), *inner)
+    if dtype.kind == "c":
+        return np.stack([to_numpy(part, name) for part in column.flatten()], axis=1).view(dtype)[
+            :, 0
+        ]
     out = _objects(column) if dtype.kind == "O" else column.to_numpy(zero_copy_only=False)
-    if nulls is not None and fill_value is not None:
-        out = out.copy()
-        out[nulls] = exact_scalar(fill_value, dtype, "fill_value")
     return out.astype(dtype, copy=False)
 
 
 def to_numpy_or_objects(column: pa.Array) -> NDArray:
     """Like `to_numpy`, but integers and bools with nulls become objects, with None."""
-    lacks_null = column.null_count and numpy_dtype(column.type).kind in "biu"
-    return _objects(column) if lacks_null else to_numpy(column, "")
+    try:
+        return to_numpy(column, "")
+    except _NullsInIntegers:
+        return _objects(column)

@@ -60,5 +60,12 @@ def to_record_batch(
     schema: pa.Schema, block: Block, columns: Sequence[pa.Array | NDArray]
 ) -> pa.RecordBatch:
     """The rows, followed by their kept columns."""
-    kept = [items_to_arrow(c) if isinstance(c, np.ndarray) else c for c in columns]
+    kept = []
+    for name, entries in zip(schema.names[1:], columns):
+        try:
+            kept.append(items_to_arrow(entries) if isinstance(entries, np.ndarray) else entries)
+        except pa.ArrowTypeError:
+            raise TypeError(
+                f"the kept column {name!r} holds objects that are not all text"
+            ) from None
     return pa.RecordBatch.from_arrays([rows_to_arrow(block), *kept], schema=schema)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from daskops.arrow.tensor_types import TensorType, storage_type, tensor_type
+from daskops.arrow.tensor_types import OWN_METADATA_KEY, TensorType, storage_type, tensor_type
 from daskops.kernels.arrays import DType, PartialShape
 
 _COMPLEX_NAMES = [("real", "imag"), ("re", "im"), ("r", "i"), ("i", "q")]
@@ -80,7 +80,11 @@ def _complex_parts(struct: pa.StructType) -> tuple[tuple[str, str], DType] | Non
     for pair in _COMPLEX_NAMES:
         if struct.num_fields == 2 and set(pair) == set(names):
             real, imag = (names[name] for name in pair)
-            first, second = number_dtype(real.type), number_dtype(imag.type)
+            # A part with nothing but nulls may be typed null.
+            first, second = (
+                number_dtype((b if pa.types.is_null(a.type) else a).type)
+                for a, b in [(real, imag), (imag, real)]
+            )
             if first is not None and second is not None and "b" not in (first.kind, second.kind):
                 return (real.name, imag.name), np.result_type(first, second)
     return None
@@ -216,8 +220,12 @@ def split_name(fields: list[pa.Field], name: str) -> Path | None:
     return None
 
 
-def _only_column(schema: pa.Schema, complex: bool | None) -> str:
-    found = dict(list_columns(schema, complex))
+def _only_column(schema: pa.Schema, complex: bool | None, keep: Path) -> str:
+    ours = [field.name for field in schema if OWN_METADATA_KEY in (field.metadata or {})]
+    if len(ours) == 1 and ours[0] not in keep:  # the rows of an output, beside its kept columns
+        return str(ours[0])
+    found = dict(list_columns(pa.schema([f for f in schema if f.name not in keep]), complex))
+    found = found or dict(list_columns(schema, complex))
     usable = {name: layout for name, layout in found.items() if isinstance(layout, Layout)}
     names = [name for name, layout in usable.items() if layout.dtype is not None] or list(usable)
     if len(names) == 1 or len(found) == 1:
@@ -227,8 +235,8 @@ def _only_column(schema: pa.Schema, complex: bool | None) -> str:
     raise ValueError(f"no column is a list of numbers; the columns are {_show(schema.names)}")
 
 
-def find_layout(schema: pa.Schema, column: str | None, complex: bool | None) -> Layout:
-    column = _only_column(schema, complex) if column is None else column
+def find_layout(schema: pa.Schema, column: str | None, complex: bool | None, keep: Path) -> Layout:
+    column = _only_column(schema, complex, keep) if column is None else column
     path = split_name(list(schema), column)
     if path is None:
         names = [name for name, _ in list_columns(schema, complex)]

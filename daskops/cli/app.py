@@ -23,6 +23,7 @@ _COMMANDS = {
 _FLAGS = {
     "overwrite=True": "--overwrite",
     "complex=True": "--complex",
+    "use to_parquet": "use --format parquet",
     "pass column=": "pass --column",
     "pass dtype=": "pass --dtype",
     "pass element_shape=": "pass --element-shape",
@@ -51,7 +52,11 @@ def _say(text: str) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    for i in reversed(range(len(words) - 1)):
+        if words[i] in ("--element-shape", "--fill-value"):  # argparse takes -1,2 for a flag
+            words[i : i + 2] = [f"{words[i]}={words[i + 1]}"]
+    arguments = _parser().parse_args(words)
     if argv is None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as on Ctrl-C
     try:

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from daskops.arrow.columns import to_numpy
-from daskops.arrow.layout import number_dtype
 from daskops.io import formats, manifest
 from daskops.io.store import File, Store, locate
 from daskops.kernels.arrays import DType, NDArray, Shape, item_bytes
@@ -45,9 +44,7 @@ def array_specs(rows: Rows, format: str) -> list[ArraySpec]:
             f"{title} output holds numbers and bools, not {rows.dtype}; cast with astype()"
         )
     for name, kept in rows.columns.items():
-        if kept.dtype.kind not in "biufc" or (
-            kept.field is not None and number_dtype(kept.field.type) is None
-        ):
+        if kept.dtype.kind not in "biufc":
             raise TypeError(
                 f"{title} output cannot hold the kept column {name!r}, of "
                 f"{kept.dtype if kept.field is None else kept.field.type}; do not keep it, or "

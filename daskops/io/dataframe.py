@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from dask.task_spec import TaskRef
 
-from daskops.arrow.columns import kept_entries, kept_path, numpy_dtype, unify_fields
+from daskops.arrow.columns import kept_entries, kept_path, unify_fields
 from daskops.arrow.layout import Layout, find_layout
 from daskops.arrow.target import Request, Target, resolve_target
 from daskops.arrow.unpack import unpack_lengths
@@ -36,7 +36,11 @@ def _to_table(partition: Any, index: int, request: Request) -> tuple[str, pa.Tab
     with naming(label):
         table = in_memory.pandas_to_table(partition, request)
         try:
-            return label, table, find_layout(table.schema, request.column, request.complex)
+            return (
+                label,
+                table,
+                find_layout(table.schema, request.column, request.complex, request.keep),
+            )
         except TypeError as error:
             advice = (
                 "; Dask turns object columns into text unless the DataFrame is made under "
@@ -126,10 +130,7 @@ def from_dataframe(frame: Any, request: Request, blocksize: int, known_sizes: bo
     data, *kept = (
         streams.apply("partition", itemgetter(i), bundles) for i in range(1 + len(fields))
     )
-    columns = {
-        field.name: Kept(stream, numpy_dtype(field.type), (), field)
-        for field, stream in zip(fields, kept)
-    }
+    columns = {field.name: Kept.of_arrow(stream, field) for field, stream in zip(fields, kept)}
     rows = Rows(
         data,
         target.dtype,

@@ -1,14 +1,13 @@
 """Lists from Arrow data in this process, and from pandas partitions."""
 
 import sys
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from daskops.arrow.columns import kept_entries, kept_path, numpy_dtype, take_entries
+from daskops.arrow.columns import kept_entries, kept_path
 from daskops.arrow.convert import array_to_block, to_outline
 from daskops.arrow.export import rows_to_arrow
 from daskops.arrow.layout import Layout, find_layout
@@ -18,9 +17,9 @@ from daskops.io.handle import naming
 from daskops.kernels.arrays import NDArray, PartialShape, offsets_of
 from daskops.kernels.block import Block, RowError, counting_rows_from, join_blocks
 from daskops.kernels.cuts import Budget, cut_rows
-from daskops.ragged import streams
 from daskops.ragged.build import from_blocks
-from daskops.ragged.rows import Kept, Rows
+from daskops.ragged.parts import cut_entries
+from daskops.ragged.rows import Rows
 
 _UNNAMED = "values"
 
@@ -142,21 +141,18 @@ def table_lengths(table: pa.Table, layout: Layout, target: Target) -> NDArray:
     return _convert(table, layout, target, 0, outline=True).lengths
 
 
-def _kept(entries: pa.Array, field: pa.Field, edges: Sequence[int]) -> Kept:
-    blocks = [take_entries(entries, slice(start, stop)) for start, stop in pairwise(edges)]
-    return Kept(streams.from_objects("kept", blocks), numpy_dtype(field.type), (), field)
-
-
 def from_arrow(data: Any, request: Request, blocksize: int) -> Rows:
     label = "the data"
     with naming(label):
         table = _as_table(data, request)
-        layout = find_layout(table.schema, request.column, request.complex)
+        layout = find_layout(table.schema, request.column, request.complex, request.keep)
         paths = [kept_path(table.schema, name) for name in request.keep]
     target = resolve_target({label: layout}, request, lambda: observe(table, layout))
     with naming(label, layout.name):
         kept = [(kept_entries(table, path, field), field) for path, field in paths]
-        row_bytes = 8 + sum(entries.nbytes for entries, _ in kept) / max(len(table), 1)
+        row_bytes = 8 + sum(entries.get_total_buffer_size() for entries, _ in kept) / max(
+            len(table), 1
+        )
         extents = cut_rows(
             table_lengths(table, layout, target), Budget(blocksize, target.item_bytes, row_bytes)
         )
@@ -164,5 +160,8 @@ def from_arrow(data: Any, request: Request, blocksize: int) -> Rows:
         blocks = [
             table_to_block(table.slice(a, b - a), layout, target, a) for a, b in pairwise(edges)
         ]
-    columns = {field.name: _kept(entries, field, edges) for entries, field in kept}
+    columns = {
+        field.name: cut_entries(entries, field, [extent.rows for extent in extents])
+        for entries, field in kept
+    }
     return from_blocks(blocks, target.length, columns=columns, name=layout.name)

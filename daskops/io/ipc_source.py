@@ -89,7 +89,7 @@ def open_ipc(
     with opened(file) as handle:
         schema, messages, is_stream = _index(handle, limits)
         layout, kept = (
-            find_layout(schema, request.column, request.complex),
+            find_layout(schema, request.column, request.complex, request.keep),
             find_kept(schema, request.keep, file),
         )
     memory_map = memory_map and file.store.is_local

@@ -135,6 +135,8 @@ class Output:
                     "is a mount point, which cannot be replaced in one step; write to a "
                     "folder inside it"
                 )
+            if os.path.exists(self.path) and os.path.samefile(self.path, "."):
+                raise self._refuse("is the working directory; write to a folder inside it")
             parent = os.path.dirname(self.path)
             while not os.path.exists(parent):
                 self._made_parents.append(parent)

@@ -170,7 +170,7 @@ def open_parquet(
         data = _footer_bytes(handle, limits)
         schema = _parse_with_pyarrow(data).schema_arrow
         layout, kept = (
-            find_layout(schema, request.column, request.complex),
+            find_layout(schema, request.column, request.complex, request.keep),
             find_kept(schema, request.keep, file),
         )
         parsed = footer.Footer(data, file.size, schema)

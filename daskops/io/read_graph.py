@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from dask.tokenize import tokenize
 
-from daskops.arrow.columns import numpy_dtype, unify_fields
+from daskops.arrow.columns import unify_fields
 from daskops.arrow.target import Request, Target, resolve_target
 from daskops.io.discover import partition_values
 from daskops.io.handle import Fetched, opened
@@ -100,11 +100,8 @@ def _kept_columns(
     )
     tables = streams.from_calls("read-kept", token, ((_read_kept, job, fields) for job in firsts))
     return {
-        field.name: Kept(
-            recut(streams.apply("kept", itemgetter(i), tables), have, counts),
-            numpy_dtype(field.type),
-            (),
-            field,
+        field.name: Kept.of_arrow(
+            recut(streams.apply("kept", itemgetter(i), tables), have, counts), field
         )
         for i, field in enumerate(fields)
     }

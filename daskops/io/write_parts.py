@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from daskops.arrow.export import to_record_batch
 from daskops.io.output import Folder, Output
 from daskops.ragged import streams
-from daskops.ragged.iterate import with_kept
+from daskops.ragged.iterate import arrow_schema, with_kept
 from daskops.ragged.rows import Rows
 
 Encoder = Callable[[Any, pa.RecordBatch], None]
@@ -24,6 +24,14 @@ class Written(NamedTuple):
     """Steps along the ragged axis, in all the rows."""
     nbytes: int
     """The size of the data files."""
+
+
+def file_schema(rows: Rows, column: str | None) -> pa.Schema:
+    if rows.dtype.kind not in "biufc":  # no reader of ours could take it back
+        raise TypeError(
+            f"rows are written as numbers or bools, not {rows.dtype}; cast with astype()"
+        )
+    return arrow_schema(rows, rows.name if column is None else column)
 
 
 def _write_parquet(sink: Any, batch: pa.RecordBatch, **options: Any) -> None:

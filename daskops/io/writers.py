@@ -6,8 +6,7 @@ from typing import Any
 from daskops import settings
 from daskops.io import npy, zarr_group
 from daskops.io.output import Output
-from daskops.io.write_parts import Written, ipc_encoder, parquet_encoder, write_parts
-from daskops.ragged.iterate import arrow_schema
+from daskops.io.write_parts import Written, file_schema, ipc_encoder, parquet_encoder, write_parts
 from daskops.ragged.tensor_list import TensorList, rows_of
 
 
@@ -43,7 +42,7 @@ def to_parquet(
     2
     """
     state = rows_of(rows, "to_parquet")
-    schema = arrow_schema(state, state.name if column is None else column)
+    schema = file_schema(state, column)
     encode = parquet_encoder(state, schema, compression)
     return write_parts(
         state, Output(path, "parquet", overwrite, storage_options), schema, ".parquet", encode
@@ -67,7 +66,7 @@ def to_ipc(
     3
     """
     state = rows_of(rows, "to_ipc")
-    schema = arrow_schema(state, state.name if column is None else column)
+    schema = file_schema(state, column)
     return write_parts(
         state,
         Output(path, "ipc", overwrite, storage_options),

@@ -20,7 +20,7 @@ Dense = da.Array | NDArray
 def as_dense(value: Any) -> Dense:
     if isinstance(value, da.Array):
         return value
-    if np.ma.is_masked(value):
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError("masked entries have no value to use; call filled() on the array first")
     return np.asarray(value)
 
@@ -33,15 +33,17 @@ def inner_shape(array: Dense, what: str) -> Shape:
     return tuple(map(int, array.shape[1:]))
 
 
+def check_total(total: int, counts: Counts, what: str, unit: str) -> None:
+    if total != sum(counts):
+        raise ValueError(f"{what} has {total} entries, and the list has {sum(counts)} {unit}")
+
+
 def align(array: Dense, counts: Counts | None, blocks: int, what: str, unit: str) -> Stream:
     """`array` cut along axis 0 like a list's rows or values. Tasks must still `check_size`."""
     inner_shape(array, what)
     have = streams.counts_of(array) if isinstance(array, da.Array) else (len(array),)
     if counts is not None and have is not None:
-        if sum(have) != sum(counts):
-            raise ValueError(
-                f"{what} has {sum(have)} entries, and the list has {sum(counts)} {unit}"
-            )
+        check_total(sum(have), counts, what, unit)
         if isinstance(array, da.Array):
             return recut(streams.from_array(array), have, counts)
         edges = offsets_of(counts)

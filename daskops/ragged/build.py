@@ -40,6 +40,9 @@ def from_blocks(blocks: Sequence[Block], length: int | None, **details: Any) -> 
 def _common_dtype(given: Sequence[Any], arrays: dict[int, Dense]) -> DType:
     """Arrays must agree. Python lists adapt to them, and an empty element has no say."""
     filled = {i: array for i, array in arrays.items() if array.size} or arrays
+    for i, array in filled.items():
+        if array.dtype.hasobject and not hasattr(given[i], "dtype"):
+            raise TypeError(f"element {i} holds something other than numbers, such as None")
     typed = {array.dtype: i for i, array in filled.items() if hasattr(given[i], "dtype")}
     if len(typed) > 1 and any(dtype.kind not in "SU" for dtype in typed):
         (first, i), (second, j), *_ = typed.items()
@@ -67,6 +70,8 @@ def _common_shape(arrays: dict[int, Dense], wanted: PartialShape | None) -> Part
 def from_elements(
     elements: Iterable[Any], dtype: DType | None, wanted: PartialShape | None, blocksize: int
 ) -> Rows:
+    if hasattr(elements, "__arrow_c_array__"):
+        raise TypeError("tensor_list takes arrays; use from_arrow for Arrow data")
     given = list(elements)
     arrays = {
         i: as_dense(element)

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from dask.task_spec import TaskRef
 
-from daskops.arrow.columns import numpy_dtype, unify_fields
+from daskops.arrow.columns import unify_fields
 from daskops.arrow.export import items_to_arrow
 from daskops.kernels.arrays import Shape
 from daskops.kernels.block import Block
@@ -62,7 +62,7 @@ def _chain_column(lists: Sequence[Rows], name: str) -> Kept:
     return (
         Kept(stream, kept[0].dtype, kept[0].inner)
         if field is None
-        else Kept(stream, numpy_dtype(field.type), (), field)
+        else Kept.of_arrow(stream, field)
     )
 
 

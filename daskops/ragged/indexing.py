@@ -6,7 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from daskops.ragged import select, within
+from daskops.ragged import parts, select, within
 from daskops.ragged.align import as_dense
 from daskops.ragged.rows import Rows
 
@@ -51,11 +51,14 @@ def getitem(rows: Rows, key: Any) -> Rows | da.Array:
     if isinstance(which, da.Array | np.ndarray) and which.ndim == 0 and which.dtype.kind in "iu":
         which = int(which)
     single = _is_integer(which)
-    rows = rows if single else _choose_rows(rows, which)
+    if not (single or isinstance(which, slice)) and any(map(np.ndim, inner)):
+        raise IndexError(
+            "NumPy would pair these two lists of positions; index in two steps instead"
+        )
+    rows = select.one_row(rows, operator.index(which)) if single else _choose_rows(rows, which)
     rows = within.by_inner_key(rows, tuple(inner))
     if isinstance(along, slice):
         rows = within.by_slice(rows, along)
-        return select.by_index(rows, operator.index(which)) if single else rows
-    if single:
-        return within.take_one(select.by_indices(rows, np.array([which])), along, None)[0]
-    return within.take_one(rows, along, None)
+        return parts.values(rows) if single else rows
+    taken = within.take_one(rows, along, None)
+    return taken[0] if single else taken

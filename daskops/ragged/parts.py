@@ -1,18 +1,27 @@
 """Take a list's values, lengths, null marks and kept columns out as arrays, and put new ones in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
 import dask.array as da
 import numpy as np
+import pyarrow as pa
 
-from daskops.arrow.columns import to_numpy
-from daskops.kernels.arrays import NDArray
+from daskops.arrow.columns import as_entries, take_entries, to_numpy
+from daskops.kernels.arrays import NDArray, offsets_of
 from daskops.kernels.block import Block
 from daskops.ragged import streams
-from daskops.ragged.align import align, align_to_rows, as_dense, check_size, inner_shape
+from daskops.ragged.align import (
+    align,
+    align_to_rows,
+    as_dense,
+    check_size,
+    check_total,
+    inner_shape,
+)
 from daskops.ragged.rows import Kept, Rows, as_array
 
 
@@ -69,10 +78,25 @@ def _checked_column(block: Block, entries: NDArray, what: str) -> NDArray:
     return np.asarray(as_dense(entries))
 
 
+def cut_entries(entries: pa.Array, field: pa.Field, counts: Sequence[int]) -> Kept:
+    blocks = [take_entries(entries, slice(*pair)) for pair in pairwise(offsets_of(counts).tolist())]
+    return Kept.of_arrow(streams.from_objects("kept", blocks), field)
+
+
 def with_columns(rows: Rows, arrays: Mapping[str, Any]) -> Rows:
     columns = dict(rows.columns)
     for name, array in arrays.items():
-        array, what = as_dense(array), f"the column {name!r}"
+        what = f"the column {name!r}"
+        try:
+            entries = as_entries(array)
+        except pa.ArrowException as error:
+            raise TypeError(f"{what} has no Arrow type: {error}") from None
+        if entries is not None:
+            counts = rows.known_row_counts(f"lining {what} up with the rows")
+            check_total(len(entries), counts, what, "rows")
+            columns[name] = cut_entries(entries, pa.field(name, entries.type), counts)
+            continue
+        array = as_dense(array)
         stream = align_to_rows(array, rows, what)
         if rows.row_counts is None or np.isnan(array.shape[0]):
             stream = streams.apply(

@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 import pyarrow as pa
 
+from daskops.arrow.columns import numpy_type
 from daskops.arrow.export import item_type
 from daskops.kernels.arrays import DType, PartialShape, Shape, item_bytes
 from daskops.kernels.cuts import Budget
@@ -23,6 +24,10 @@ class Kept(NamedTuple):
     dtype: DType
     inner: Shape = ()
     field: pa.Field | None = None
+
+    @classmethod
+    def of_arrow(cls, stream: Stream, field: pa.Field) -> "Kept":
+        return cls(stream, *numpy_type(field.type), field)
 
     def arrow_field(self, name: str) -> pa.Field:
         return (

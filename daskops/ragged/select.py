@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from daskops.kernels.arrays import NDArray, offsets_of
-from daskops.ragged import parts, streams
+from daskops.ragged import streams
 from daskops.ragged.align import Dense, align_to_rows, check_size
 from daskops.ragged.recut import Recipe, Source, gather, take
 from daskops.ragged.rows import Rows
@@ -54,11 +53,14 @@ def by_slice(rows: Rows, window: slice) -> Rows:
     return _gathered(rows, "slice-rows", recipes, sizes, (chosen.start, chosen.stop, chosen.step))
 
 
-def by_index(rows: Rows, index: int) -> da.Array:
-    total = sum(rows.known_row_counts("taking a row"))
-    if not -total <= index < total:
-        raise IndexError(f"row {index} is outside a list of {total} rows")
-    return parts.values(by_slice(rows, slice(index % total, index % total + 1)))
+def one_row(rows: Rows, index: int) -> Rows:
+    """A list of one row, which keeps its number for messages."""
+    counts = rows.known_row_counts("taking a row")
+    if not -sum(counts) <= index < sum(counts):
+        raise IndexError(f"row {index} is outside a list of {sum(counts)} rows")
+    index %= sum(counts)
+    ((source, _),) = _sliced_blocks(counts, range(index, index + 1))
+    return _gathered(rows, "take-row", [Recipe([source], index)], (1,), index)
 
 
 def by_indices(rows: Rows, indices: NDArray) -> Rows:

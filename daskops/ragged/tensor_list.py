@@ -267,7 +267,8 @@ class TensorList(NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError(
-            "a TensorList is ragged and lazy; use rows.to_list(), rows.values or daskops.pad(rows)"
+            "a TensorList is ragged and lazy; use rows.to_list() or daskops.pad(rows), or "
+            "apply NumPy's functions as in rows.with_values(np.clip(rows.values, 0, 1))"
         )
 
     def __bool__(self) -> NoReturn:
