@@ -123,9 +123,9 @@ def task_memory(scratch: Path) -> None:
 
 def killed_workers(scratch: Path) -> None:
     folder = made(
-        "stress-ids", lambda path: sample_data.save(path, "x", sample_data.bursts, 4096, 4, 2)
+        "bursts-with-ids", lambda path: sample_data.save(path, "x", sample_data.bursts, 1024, 4, 2)
     )
-    rows, random = do.read_parquet(folder, keep=["id"], blocksize="4MB"), np.random.default_rng(0)
+    rows, random = do.read_parquet(folder, keep=["id"], blocksize="1MB"), np.random.default_rng(0)
 
     def contents(found: do.TensorList) -> Any:
         return dask.compute(found.values, found.lengths, found.column("id"))
@@ -153,8 +153,9 @@ def killed_workers(scratch: Path) -> None:
             keep = {"keep": ["id"]} if format in ("parquet", "ipc") else {}
             found = found or contents(getattr(do, f"read_{format}")(scratch / "out", **keep))
             assert all(map(np.array_equal, found, expected)), format
+            print(format, end=" ", flush=True)
     print(
-        f"20 runs equal an undisturbed one; in {hits} the kill and the new worker's start came "
+        f"\n20 runs equal an undisturbed one; in {hits} the kill and the new worker's start came "
         "before the end"
     )
 
