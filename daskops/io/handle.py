@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskops.arrow.layout import UnusableType
+from daskops.arrow.memory import BYTE, allocate
 from daskops.io.store import File, printable
 from daskops.kernels.arrays import NDArray, read_only
 from daskops.kernels.block import RowError
@@ -106,7 +107,7 @@ class Handle:
         return self._recent[0][1][:size]
 
     def _read_local(self, start: int, stop: int) -> NDArray:
-        source, data, done = self._open_local(), np.empty(stop - start, np.uint8), 0
+        source, data, done = self._open_local(), allocate(stop - start, BYTE), 0
         while done < len(data):
             if hasattr(os, "preadv"):
                 count = os.preadv(source.fileno(), [data.data[done:]], start + done)

@@ -9,6 +9,7 @@ import cramjam
 import numpy as np
 import pyarrow as pa
 
+from daskops.arrow.memory import BYTE, allocate
 from daskops.kernels.arrays import NDArray, read_only
 from daskops.parquet import codecs_jit
 
@@ -40,8 +41,8 @@ def decompress(codec: int, data: NDArray, size: int) -> NDArray:
         elif codec in (GZIP, BROTLI):
             out = _stream(codec, data, size + 1)
         elif codec == SNAPPY:
-            out = np.empty(
-                size if cramjam.snappy.decompress_raw_len(data.data) == size else 0, np.uint8
+            out = allocate(
+                size if cramjam.snappy.decompress_raw_len(data.data) == size else 0, BYTE
             )
             out = read_only(out[: cramjam.snappy.decompress_raw_into(data.data, out.data)])
         elif codec == LZ4_RAW and codecs_jit.lz4_size(data) != size:

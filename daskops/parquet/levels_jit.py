@@ -78,7 +78,7 @@ def _list_below(
 @jit
 def find_below(data: NDArray, count: int, highest: int, below: int) -> tuple[NDArray, NDArray]:
     """The positions of the levels under `below`, and those levels."""
-    room = min(count, 2**16)  # grown only as levels are really found
+    room = min(count, 30_000)  # grown only as levels are really found
     while True:
         positions, levels = np.empty(room + 64, np.int32), np.empty(room + 64, np.uint8)
         found = _list_below(data, count, highest, below, positions, levels)
