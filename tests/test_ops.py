@@ -204,3 +204,13 @@ def test_kernels_start_no_threads_and_need_no_writable_cache(tmp_path):
         "NUMBA_CACHE_DIR": str(tmp_path / "file/cache"),
     }
     assert subprocess.run([sys.executable, "-c", code], env=os.environ | nowhere).returncode == 0
+
+
+def test_a_persisted_part_is_not_computed_again():
+    calls = []
+    part = do.imag(
+        da.ones(2, dtype=complex).map_blocks(
+            lambda z: calls.append(1) or z, meta=np.empty(0, complex)
+        )
+    )
+    assert not do.is_inf(part.persist()).any().compute() and len(calls) == 1

@@ -50,14 +50,15 @@ def map_kernel(name: str, kernel: Callable[..., Any], dtype: DType, *operands: O
     )
 
 
-# The complex array and attribute behind each living result of `real` or `imag`, by its name.
-_PARTS: dict[str, tuple[da.Array, str]] = {}
+# For each living result of `real` or `imag`, by id: its name, its complex array and the attribute.
+_PARTS: dict[int, tuple[str, da.Array, str]] = {}
 
 
 def note_part(result: Operand, whole: Operand, attribute: str) -> None:
     if isinstance(result, da.Array) and isinstance(whole, da.Array):
-        _PARTS[result.name] = whole.copy(), attribute  # dask arrays can be changed in place
-        weakref.finalize(result, _PARTS.pop, result.name, None)
+        # Either array may yet be changed in place: hence the name, and the copy.
+        _PARTS[id(result)] = result.name, whole.copy(), attribute
+        weakref.finalize(result, _PARTS.pop, id(result), None)
 
 
 def _on_part(block: Any, kernel: Callable[..., Any], attribute: str) -> Any:
@@ -72,8 +73,12 @@ def map_reading_kernel(
     `real` and `imag` copy, since a view would pin its parent; a kernel that only reads the part
     can have the view, which never leaves the task.
     """
-    whole, attribute = _PARTS.get(getattr(operand, "name", ""), (None, ""))
-    if whole is None or not isinstance(operand, da.Array) or whole.chunks != operand.chunks:
+    noted, whole, attribute = _PARTS.get(id(operand), ("", None, ""))
+    if (
+        whole is None
+        or not isinstance(operand, da.Array)
+        or (operand.name, operand.chunks) != (noted, whole.chunks)
+    ):
         return map_kernel(name, kernel, dtype, operand)
     return map_kernel(
         f"{attribute}-{name}", partial(_on_part, kernel=kernel, attribute=attribute), dtype, whole
