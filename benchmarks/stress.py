@@ -101,11 +101,13 @@ def main_job(scratch: Path) -> None:
 
 def task_memory(scratch: Path) -> None:
     """How much one thread's peak memory grows for each byte more of blocksize."""
-    folder, out = data.standard("bursts"), str(scratch / "out")
+    folder, to = data.standard("bursts"), f"{str(scratch / 'out')!r}, overwrite=True"
     pipelines = {
         "read and reduce": "rows.sum(axis=1).compute()",
-        "complex_abs, max, filter, to_parquet": f"do.to_parquet(rows[do.complex_abs(rows).max(axis=1) > 3], {out!r}, overwrite=True)",
-        "per-row arithmetic, to_npy": f"do.to_npy(rows - rows.mean(axis=1, keepdims=True), {out!r}, overwrite=True)",
+        "complex_abs, max, filter, to_parquet": (
+            f"do.to_parquet(rows[do.complex_abs(rows).max(axis=1) > 3], {to})"
+        ),
+        "per-row arithmetic, to_npy": f"do.to_npy(rows - rows.mean(axis=1, keepdims=True), {to})",
     }
     for name, pipeline in pipelines.items():
         low, high = (
