@@ -32,7 +32,12 @@ def upload(s3, value=None, groups=8):
     with s3.fs.open(f"{s3.url}/a.parquet", "wb") as sink:
         table = pa.table({"x": pairs, "other": pairs})
         pq.write_table(
-            table, sink, row_group_size=800 // groups, use_dictionary=False, data_page_size=100_000
+            table,
+            sink,
+            row_group_size=800 // groups,
+            use_dictionary=False,
+            data_page_size=100_000,
+            data_page_version="2.0",
         )
     return parts[0] + 1j * parts[1]
 

@@ -110,8 +110,11 @@ def as_entries(value: Any) -> pa.Array | None:
         return None
     if hasattr(value, "__arrow_c_stream__"):
         return pa.chunked_array(value).combine_chunks()
-    if hasattr(value, "__arrow_c_array__") or np.asarray(value).dtype.kind == "O":
-        return pa.array(value)
+    # pandas 2's Series have no Arrow interface, though pyarrow converts them.
+    is_typed = hasattr(value, "__arrow_c_array__") or (hasattr(value, "iloc") and value.ndim == 1)
+    if is_typed or np.asarray(value).dtype.kind == "O":
+        entries = pa.array(value)
+        return entries.combine_chunks() if isinstance(entries, pa.ChunkedArray) else entries
     return None
 
 

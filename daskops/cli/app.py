@@ -51,6 +51,11 @@ def _say(text: str) -> None:
     print(f"daskops: {text}", file=sys.stderr)
 
 
+def _show_warning(message: object, category: type[Warning], *_: object, **__: object) -> None:
+    if not issubclass(category, DeprecationWarning):  # those are for programmers
+        _say(f"warning: {one_line(message)}")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     for i in reversed(range(len(words) - 1)):
@@ -61,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as on Ctrl-C
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {one_line(message)}")
+            warnings.showwarning = _show_warning
             _COMMANDS[arguments.command][0].run(arguments)
     except KeyboardInterrupt:
         _say("interrupted")
