@@ -13,6 +13,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -49,6 +50,10 @@ class Folder:
         path = f"{self.path}/{name}"
         with self.explaining():
             if self.store.is_local:
+                # One level at a time, so that a folder that was cleaned up stays gone.
+                for parent in reversed(PurePosixPath(name).parents[:-1]):
+                    with contextlib.suppress(FileExistsError):
+                        os.mkdir(f"{self.path}/{parent}")
                 temporary = f"{self.path}/.{uuid.uuid4().hex}.tmp"
                 with pa.OSFile(temporary, "wb") as sink:
                     yield sink

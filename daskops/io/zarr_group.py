@@ -1,6 +1,5 @@
 """A Zarr group. Blocks are cut again to match its chunks, so that no two tasks write to one."""
 
-import os
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -39,14 +38,18 @@ def _zarr_store(store: Store, path: str, read_only: bool) -> Any:
     return storage.FsspecStore.from_mapper(store.fs.get_mapper(path), read_only=read_only)
 
 
-def _write_range(part: NDArray, first: int, folder: Folder, array: Any) -> bool:
+def _write_range(part: NDArray, first: int, folder: Folder, options: dict[str, Any]) -> bool:
     """Says whether any value is true."""
-    with folder.explaining():
-        if folder.store.is_local:
-            os.stat(
-                folder.path
-            )  # Zarr would make the folder again, on the wrong host or after a failure
-        array[first : first + len(part)] = part
+    # Encoded in memory: Zarr's own stores would make the folder again after a failed write.
+    zarr = _zarr()
+    encoded: dict[str, Any] = {}
+    zarr.create_array(zarr.storage.MemoryStore(encoded), zarr_format=3, **options)[
+        first : first + len(part)
+    ] = part
+    for key, chunk in encoded.items():
+        if not key.endswith("zarr.json"):
+            with folder.create(key) as sink:
+                sink.write(chunk.to_bytes())
     return part.dtype == bool and bool(part.any())
 
 
@@ -76,21 +79,22 @@ def write_zarr(rows: Rows, output: Output, blocksize: int) -> Written:
                 ),
                 1,
             )
+            options = {
+                "name": name,
+                "shape": (total, *inner),
+                "dtype": dtype,
+                "chunks": (chunk, *(max(size, 1) for size in inner)),
+                "config": {"write_empty_chunks": True},  # so that a missing chunk is never normal
+            }
             with folder.explaining():
-                array = group.create_array(
-                    name,
-                    shape=(total, *inner),
-                    dtype=dtype,
-                    chunks=(chunk, *(max(size, 1) for size in inner)),
-                    config={"write_empty_chunks": True},  # so that a missing chunk is never normal
-                )
+                group.create_array(**options)
             firsts = range(0, max(total, 1), chunk * _CHUNKS_A_BLOCK)
             want = tuple(min(firsts.step, total - first) for first in firsts)
             aligned = recut(streams.apply("zarr-array", itemgetter(index), blocks), have, want)
             writes.append(
                 streams.apply_each(
                     "write-zarr",
-                    partial(_write_range, folder=folder, array=array),
+                    partial(_write_range, folder=folder, options=options),
                     aligned,
                     list(firsts),
                 )
@@ -104,9 +108,7 @@ def write_zarr(rows: Rows, output: Output, blocksize: int) -> Written:
         if not any(found for index, found in results if specs[index].name == IS_NULL):
             with folder.explaining():
                 del group[IS_NULL]
-        sizes = {
-            name: size for name, size in output.written().items() if not name.endswith(".partial")
-        }
+        sizes = output.written()
         output.commit(sizes, array_folders.details_of(rows))
     return Written(sum(row_counts), sum(item_counts), sum(sizes.values()))
 
