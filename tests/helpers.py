@@ -1,6 +1,7 @@
 """Comparisons and data makers that the tests share."""
 
 import json
+import os
 from pathlib import Path
 
 import dask
@@ -8,11 +9,23 @@ import ml_dtypes
 import numpy as np
 import pyarrow as pa
 from dask.callbacks import Callback
+from hypothesis import HealthCheck, settings
 
 import daskops as do
 
 DATA = Path(__file__).parent / "data"
 ROOT = Path(__file__).parent.parent
+
+
+def examples(count):
+    """Hypothesis' settings: the same cases in every run, and no clock."""
+    return settings(
+        max_examples=int(os.environ.get("DASKOPS_EXAMPLES", count)),
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
 
 
 def load_json(path):
@@ -98,6 +111,15 @@ def cut(elements, rng=None, size=3, **options):
 def list_array(lengths, values):
     offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, values)
+
+
+def write_ipc(table, path, stream=False, rows=None, compression=None):
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with (pa.ipc.new_stream if stream else pa.ipc.new_file)(
+        path, table.schema, options=options
+    ) as writer:
+        writer.write_table(table, rows)
+    return path
 
 
 class TaskLog(Callback):

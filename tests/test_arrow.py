@@ -13,16 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import daskops as do
-from tests.helpers import DATA, assert_identical, assert_rows, computed, list_array
-
-
-def write_ipc(table, path, stream=False, rows=None, compression=None):
-    options = pa.ipc.IpcWriteOptions(compression=compression)
-    with (pa.ipc.new_stream if stream else pa.ipc.new_file)(
-        path, table.schema, options=options
-    ) as writer:
-        writer.write_table(table, rows)
-    return path
+from tests.helpers import DATA, assert_identical, assert_rows, computed, list_array, write_ipc
 
 
 @pytest.fixture(params=["memory", "parquet", "ipc", "stream", "compressed"])

@@ -14,9 +14,8 @@ from distributed import get_task_stream, wait
 
 import daskops as do
 from daskops.cli import main
-from tests.helpers import assert_identical, assert_rows, list_array
-from tests.servers import Cluster
-from tests.test_arrow import write_ipc
+from tests.helpers import assert_identical, assert_rows, list_array, write_ipc
+from tests.servers import Cluster, wait_until
 from tests.test_writers import FORMATS, read, write
 
 pytestmark = pytest.mark.filterwarnings(
@@ -124,26 +123,33 @@ def test_the_command_on_a_running_cluster(cluster, tmp_path, capsys):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_worker_is_killed_and_another_joins(cluster, tmp_path, format):
-    elements, started = bursts(tmp_path / "a.parquet"), tmp_path / "started"
-    started.mkdir()
+    elements, victim = bursts(tmp_path / "a.parquet"), cluster.workers[0].pid
+    runs, stalled = tmp_path / "runs", tmp_path / "stalled"
+    runs.mkdir()
 
-    def slow(values):
-        (started / str(time.time_ns())).touch()
-        time.sleep(0.1)
+    def stall_on_the_victim(values):
+        """Its third block never ends, so that the kill is sure to lose a running task."""
+        block = values[:1].tobytes().hex()
+        (runs / f"{block}@{os.getpid()}").touch()
+        if len(list(runs.glob(f"*@{victim}"))) >= 3 and os.getpid() == victim:
+            stalled.write_text(block)
+            time.sleep(600)
+        time.sleep(0.02)
         return values
 
     def disturb():
-        while len(os.listdir(started)) < 5:
-            time.sleep(0.01)
+        wait_until(lambda: stalled.exists() and stalled.read_text())
         cluster.kill_worker()
         cluster.add_worker()
 
     rows = do.read_parquet(tmp_path / "a.parquet", keep=["id"], blocksize=20_000)
-    rows = rows.with_values(rows.values.map_blocks(slow, meta=rows.values._meta))
+    rows = rows.with_values(rows.values.map_blocks(stall_on_the_victim, meta=rows.values._meta))
     thread = threading.Thread(target=disturb, daemon=True)
     thread.start()
     write(format, rows, tmp_path / "out")
     thread.join()
+    ran_on = {path.name.partition("@")[2] for path in runs.glob(f"{stalled.read_text()}@*")}
+    assert str(victim) in ran_on and len(ran_on) > 1
     back = read(format, tmp_path / "out", keep=["id"])
     assert_rows(back, elements)
     assert back.column("id").compute().tolist() == list(range(600))

@@ -185,7 +185,14 @@ def test_elements_may_be_dask_arrays_or_strings():
 
 
 def test_importing_does_not_import_numba():
-    code = "import sys, daskops; sys.exit('numba' in sys.modules)"
+    code = """if True:
+        import sys
+        sys.modules["sparse"] = None  # which dask.array would import, and numba with it
+        import daskops as do, daskops.cli
+        names = [getattr(do, name) for name in do.__all__]
+        tensor, lengths = do.tensor_list_concat(do.tensor_list([[1j, 2], [3]]))
+        assert do.is_inf(do.imag(tensor)).sum().compute() == 0 and lengths.sum().compute() == 3
+        sys.exit("numba" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -1,6 +1,7 @@
 """Ops between a `TensorList` and tensors."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -53,14 +54,14 @@ def _with_shape(rows: Rows, wanted: PartialShape | None) -> Rows:
     )
 
 
-def _lead(block: Block, sizes: NDArray) -> Block:
+def _lead(block: Block, sizes: NDArray, length: int | None) -> Block:
     beyond = np.flatnonzero(block.null_mask()[len(sizes) :])
-    if len(beyond):
+    if len(beyond) and length is None:
         raise ValueError(
             "leading_dims is too short to reach the null element at "
             f"{block.name_row(len(sizes) + int(beyond[0]))}"
         )
-    sizes = np.pad(sizes, (0, len(block) - len(sizes)))
+    sizes = np.pad(sizes, (0, len(block) - len(sizes)), constant_values=length or 0)
     if (sizes[block.null_mask()] < 0).any():
         raise ValueError("leading_dims gives a null element a negative size")
     return resize_null_rows(block, sizes)
@@ -77,7 +78,9 @@ def _with_leading_dims(rows: Rows, leading_dims: Any) -> Rows:
     edges = offsets_of(rows.known_row_counts("leading_dims="))
     own = [sizes[start:stop].astype(np.int64) for start, stop in pairwise(edges)]
     led = rows.reshape_rows(
-        lambda s: streams.apply_each("leading-dims", _lead, s, own), length=None, item_counts=None
+        lambda s: streams.apply_each("leading-dims", partial(_lead, length=rows.length), s, own),
+        length=None,
+        item_counts=None,
     )
     return compute_chunk_sizes(replace(led, columns={}))
 
