@@ -99,11 +99,10 @@ def duckdb(job: str, folder: Path) -> Any:
 def pages_only(job: str, folder: Path) -> None:
     """The limit: read and decompress every page on two threads, and decode nothing."""
     from daskops import settings
-    from daskops.arrow.target import Request
+    from daskops.formats.parquet import footer, pages
+    from daskops.formats.parquet.leaves import Span
+    from daskops.formats.source import opened
     from daskops.io.discover import find_files
-    from daskops.io.handle import opened
-    from daskops.io.parquet_source import open_parquet
-    from daskops.parquet import pages
 
     limits = settings.limits()
 
@@ -112,10 +111,14 @@ def pages_only(job: str, folder: Path) -> None:
             np.frombuffer(pa.memory_map(file.path).read_buffer(), np.uint8).max()
             return
         with opened(file) as handle:
-            for group in open_parquet(file, Request("x"), limits, False)[1]:
-                for span in group.where.values:
-                    for page in pages.walk(handle.read, span, limits):
-                        pages.read_page(handle.read, page)
+            parsed = footer.Footer(footer.read_footer(handle, limits), file.size)
+            leaves = parsed.schema.leaves_under(("x",))
+            for group in parsed.chunks(np.array(leaves)).spans.tolist():
+                for leaf, span in zip(leaves, group):
+                    for _ in pages.read_pages(
+                        handle, parsed.schema.leaves[leaf], Span(*span), limits
+                    ):
+                        pass
 
     with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(touch, find_files(folder, None, None)))
+        list(pool.map(touch, find_files(folder, None, None).files))

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from daskops import settings  # noqa: F401  (registers the defaults with dask.config)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Batch",
     "ConcatResult",
+    "Table",
     "TensorList",
     "Written",
     "angle",
@@ -32,8 +33,10 @@ __all__ = [
     "read_ipc",
     "read_npy",
     "read_parquet",
+    "read_table",
     "read_zarr",
     "real",
+    "table",
     "tensor_list",
     "tensor_list_concat",
     "tensor_list_from_tensor",

@@ -6,7 +6,9 @@ from daskops.io.readers import (
     read_ipc,
     read_npy,
     read_parquet,
+    read_table,
     read_zarr,
+    table,
 )
 from daskops.io.survey import detect_format, list_columns
 from daskops.io.write_parts import Written
@@ -23,4 +25,5 @@ from daskops.ops.lists import (
 from daskops.ops.predicates import is_finite, is_inf, is_nan
 from daskops.ragged.feed import Batch
 from daskops.ragged.functions import batches, concatenate, pack, pad, tensor_list
+from daskops.ragged.table import Table
 from daskops.ragged.tensor_list import TensorList

@@ -6,12 +6,19 @@ from typing import Any
 import dask
 from dask.utils import parse_bytes
 
-from daskops.parquet.base import Limits
+from daskops.formats.limits import Limits
+from daskops.graph.cluster import worker_sizes
+
+_DEFAULT_BLOCKSIZE = "32MiB"
+# How docs/clusters.md sizes a worker: it begins to spill at a share of its limit, Python takes
+# some of that, and each thread needs a few blocks.
+_SPILLING_SHARE, _PYTHON_BYTES, _BLOCKS_A_THREAD = 0.6, 300 * 10**6, 5
+_SMALLEST_AUTOMATIC = 2**21
 
 dask.config.update_defaults(
     {
         "daskops": {
-            "blocksize": "32MiB",
+            "blocksize": _DEFAULT_BLOCKSIZE,
             "parquet": {"engine": "auto"},
             "ipc": {"memory-map": True},
             "limits": {"footer": "256MiB", "page": "1GiB", "block": "16GiB"},
@@ -33,9 +40,14 @@ def _size(value: Any, name: str) -> int:
 
 
 def blocksize(value: int | str = "auto") -> int:
-    if isinstance(value, str) and value == "auto":
-        return _size(dask.config.get("daskops.blocksize"), "daskops.blocksize")
-    return _size(value, "blocksize")
+    if not (isinstance(value, str) and value == "auto"):
+        return _size(value, "blocksize")
+    configured = dask.config.get("daskops.blocksize")
+    size = _size(configured, "daskops.blocksize")
+    for limit, threads in worker_sizes() if configured == _DEFAULT_BLOCKSIZE else ():
+        room = (limit * _SPILLING_SHARE - _PYTHON_BYTES) / (threads * _BLOCKS_A_THREAD)
+        size = min(size, max(int(room), _SMALLEST_AUTOMATIC))
+    return size
 
 
 def limits() -> Limits:

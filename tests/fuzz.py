@@ -16,11 +16,14 @@ from pathlib import Path
 
 import dask
 import numpy as np
-import pyarrow.parquet as pq
 
 import daskops as do
-from daskops.parquet import pages
-from daskops.parquet.base import Limits, Span
+from daskops import settings
+from daskops.formats.parquet import constants_jit as c
+from daskops.formats.parquet import footer, pages
+from daskops.formats.parquet.leaves import Span
+from daskops.formats.source import opened
+from daskops.storage.disk import DISK
 from tests.parquet_files import FILL, pick, write_random_file
 
 ORIGINALS = 100
@@ -38,25 +41,30 @@ EXTREMES = [
 
 def regions(path):
     """Byte ranges by what they hold."""
-    data = np.frombuffer(path.read_bytes(), np.uint8)
-    metadata = pq.read_metadata(path)
+    file, limits = DISK.stat(str(path)), settings.limits()
+    with opened(file) as handle:
+        data = footer.read_footer(handle, limits)
+        parsed = footer.Footer(data, file.size)
+        leaves = parsed.schema.leaves[1:]
+        lines = [
+            page
+            for group in parsed.chunks(np.arange(1, 1 + len(leaves))).spans.tolist()
+            for leaf, span in zip(leaves, group)
+            for some in pages.read_headers(handle, leaf, Span(*span), limits)
+            for page in some.table.tolist()
+        ]
     found = {
-        "footer": [(len(data) - 8 - metadata.serialized_size, len(data))],
+        "footer": [(file.size - 8 - len(data), file.size)],
         "header": [],
         "levels": [],
         "values": [],
     }
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        for chunk in map(group.column, range(1, group.num_columns)):
-            start = chunk.dictionary_page_offset or chunk.data_page_offset
-            span = Span(start, start + chunk.total_compressed_size, 0, chunk.num_values)
-            for page in pages.walk(
-                lambda at, size: data[at : at + size], span, Limits(*[2**30] * 3)
-            ):
-                middle = min(page.body + (sum(page.level_sizes) or 24), page.stop)
-                found["header"].append((page.start, page.body))
-                found["levels"].append((page.body, middle))
-                found["values"] += [(middle, min(middle + 8, page.stop)), (middle, page.stop)]
+    for page in lines:
+        body, stop = page[c.BODY], page[c.STOP]
+        middle = min(body + (page[c.REPETITION_SIZE] + page[c.DEFINITION_SIZE] or 24), stop)
+        found["header"].append((page[c.HEADER], body))
+        found["levels"].append((body, middle))
+        found["values"] += [(middle, min(middle + 8, stop)), (middle, stop)]
     return found
 
 
@@ -87,7 +95,7 @@ def outcome(rng, path):
             rows.values, rows.lengths, *map(rows.column, rows.columns)
         )
     except ValueError as error:
-        if path.name not in str(error) and "kept column 'id' holds nulls" not in str(error):
+        if path.name not in str(error) and "column 'id' holds nulls" not in str(error):
             raise
         return "ValueError"
     assert len(tensor) == lengths.sum()

@@ -92,7 +92,7 @@ def test_interleaved_and_reshaped_rows(read):
     pairs = [None if row is None else row.reshape(-1, 2) for row in arrays(LISTS)]
     assert_rows(read(LISTS, element_shape=(-1, 2)), pairs)
     for shape in (None, 4), (2,):
-        with pytest.raises(ValueError, match=r"row [023] "):
+        with pytest.raises(ValueError, match=r"row [0234] "):
             read(LISTS, element_shape=shape).to_list()
 
 

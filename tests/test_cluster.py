@@ -14,6 +14,7 @@ from distributed import get_task_stream, wait
 
 import daskops as do
 from daskops.cli import main
+from daskops.graph.lowering import as_objects
 from tests.helpers import assert_identical, assert_rows, list_array, write_ipc
 from tests.servers import Cluster, wait_until
 from tests.test_writers import FORMATS, read, write
@@ -68,7 +69,7 @@ def test_task_names_and_sizes(cluster, tmp_path):
     elements = bursts(tmp_path / "a.parquet")
     with get_task_stream() as stream:
         held = do.read_parquet(tmp_path / "a.parquet", blocksize=40_000).persist()
-        wait(held._rows.data)
+        wait(as_objects(held._rows.front.data))
         held.max(axis=1).compute()
     names = {key_split(task["key"]) for task in stream.data}
     assert any("read-parquet" in name for name in names) and any(
@@ -77,7 +78,7 @@ def test_task_names_and_sizes(cluster, tmp_path):
     sizes = [
         size
         for key, size in cluster.client.nbytes(summary=False).items()
-        if key[0] == held._rows.data.name
+        if key[0] == held._rows.front.data.name
     ]
     assert sum(sizes) == pytest.approx(sum(row.nbytes + 8 for row in elements), rel=0.01)
 

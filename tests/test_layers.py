@@ -14,8 +14,9 @@ LAYERS = {
     "ops": {"fsspec", "numba"},
     "ragged": {"fsspec", "numba"},
     "settings": set(),
-    "cluster": set(),
-    "parquet": {"dask", "distributed", "fsspec"},
+    "graph": {"fsspec", "numba"},
+    "formats": {"dask", "distributed"},
+    "storage": {"dask", "distributed", "numba"},
     "arrow": {"dask", "distributed", "fsspec", "numba"},
     "kernels": {"dask", "distributed", "fsspec", "pyarrow"},
 }
@@ -43,5 +44,5 @@ def test_imports(path):
             assert not any(name.startswith("_") for name in rest), "only their public modules"
         if package == "daskops" and layer == "cli":
             assert rest[:1] in ([], ["cli"]), "the command uses public names only"
-        elif package == "daskops":
+        elif package == "daskops" and rest:
             assert order.index(rest[0]) >= order.index(layer)

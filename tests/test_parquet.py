@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import daskops as do
-from daskops.io.handle import Handle
-from daskops.io.parquet_source import ParquetSource
-from daskops.parquet import codecs, pages, values
+from daskops.formats.parquet import codecs, pages
+from daskops.formats.parquet.values import ValueDecoder
+from daskops.formats.parquet.with_pyarrow import PyarrowColumn
+from daskops.storage.disk import _DiskHandle
 from tests.helpers import assert_identical, assert_rows, computed, list_array
 from tests.parquet_files import FILL, write_random_file
 
@@ -21,13 +22,7 @@ from tests.parquet_files import FILL, write_random_file
 @pytest.fixture
 def decoder_only(monkeypatch):
     """Fail if the values go to pyarrow."""
-    tables = ParquetSource.tables
-
-    def kept_only(self, handle, groups, kept):
-        assert kept, "the decoder fell back"
-        return tables(self, handle, groups, kept)
-
-    monkeypatch.setattr(ParquetSource, "tables", kept_only)
+    monkeypatch.setattr(PyarrowColumn, "arrays", lambda *_: pytest.fail("the decoder fell back"))
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DASKOPS_SEEDS", 160))))
@@ -120,18 +115,21 @@ def test_rows_that_straddle_v1_pages(tmp_path, decoder_only, blocksize, inner):
 def test_sizes_and_lengths_decode_no_values(tmp_path, monkeypatch, decoder_only, writer):
     table, path = long_rows(), tmp_path / "a.parquet"
     pq.write_table(table, path) if writer == "pyarrow" else pl.from_arrow(table).write_parquet(path)
-    monkeypatch.setattr(values, "decode", None)
-    monkeypatch.setattr(pages, "read_page", None)
+    monkeypatch.setattr(ValueDecoder, "decode", None)
+    monkeypatch.setattr(pages, "read_pages", None)
     tensor, lengths = do.tensor_list_concat(do.read_parquet(path))
     assert tensor.shape == (lengths.sum().compute(),) == (len(table["x"].chunk(0).values),)
 
 
 @pytest.fixture
 def bytes_read(monkeypatch):
-    sizes, read = [], Handle._read_local
-    monkeypatch.setattr(
-        Handle, "_read_local", lambda self, a, b: (sizes.append(b - a), read(self, a, b))[1]
-    )
+    sizes, fetch = [], _DiskHandle._fetch
+
+    def logged(self, start, stop, known):
+        sizes.append(stop - start - len(known))
+        return fetch(self, start, stop, known)
+
+    monkeypatch.setattr(_DiskHandle, "_fetch", logged)
     return sizes
 
 
@@ -220,15 +218,17 @@ def test_limits(tmp_path, limit):
 def test_codecs_check_the_size_and_can_stop_early(codec):
     data = np.frombuffer(zlib.compress(bytes(range(256)) * 50) * 40 + b"ab" * 5000, np.uint8)
     packed = np.frombuffer(pa.Codec(codecs.NAMES[codec]).compress(data, asbytes=True), np.uint8)
-    assert_identical(codecs.decompress(codec, packed, len(data)), data)
+    out = np.empty_like(data)
+    codecs.decompress_into(codec, packed, out)
+    assert_identical(out, data)
     for wrong in len(data) - 1, len(data) + 1:
         with pytest.raises(ValueError, match="page"):
-            codecs.decompress(codec, packed, wrong)
+            codecs.decompress_into(codec, packed, np.empty(wrong, np.uint8))
     start = codecs.decompress_start(codec, packed, 5000)
     assert_identical(start, data[: 0 if codec == codecs.LZ4_RAW else 5000])
 
 
-def test_null_inner_lists_go_to_pyarrow(tmp_path):
+def test_null_inner_lists(tmp_path, decoder_only):
     lists = [[[1.0, 2.0]], [None, [3.0, None]], []] * 50
     pq.write_table(pa.table({"x": lists}), tmp_path / "a.parquet")
     expected = [np.array([[1.0, 2]]), np.array([[np.nan] * 2, [3, np.nan]]), np.empty((0, 2))] * 50

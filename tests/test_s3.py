@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import daskops as do
-from daskops.io.output import Output
+from daskops.storage.remote_output import RemoteOutput
 from tests.helpers import DATA, assert_identical, assert_rows, cut, list_array
 from tests.servers import SECRET
 from tests.test_writers import FORMATS, NEW, OLD, read, write
@@ -50,7 +50,8 @@ def test_only_the_columns_bytes_are_fetched(s3, groups):
     tensor, lengths = dask.compute(*do.tensor_list_concat(rows))
     assert_identical(tensor, expected)
     assert lengths.tolist() == [500] * 800
-    assert sum(size for *_, size in s3.log) < 1.2 * expected.nbytes
+    # A group that has to be split is downloaded once more, to find its pages in few requests.
+    assert sum(size for *_, size in s3.log) < (1.2 if groups == 8 else 2.2) * expected.nbytes
     # One range for both leaves of a whole group, or else one each; and a check of the version.
     assert len(s3.log) - planning == rows.values.npartitions * (2 if groups == 8 else 3)
 
@@ -93,7 +94,9 @@ def refuse_changes_after(allowed):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_writer_that_dies_at_any_request_leaves_a_whole_output(s3, format, monkeypatch):
-    monkeypatch.setattr(Output, "__exit__", lambda *_: None)  # as after kill -9, nothing cleans up
+    monkeypatch.setattr(
+        RemoteOutput, "_clean_up", lambda *_: None
+    )  # as after kill -9, nothing cleans up
     out, options = f"{s3.url}/out", {"storage_options": s3.options, "overwrite": True}
     old, new = [np.array([1, 2])], [np.array([3])]
     for allowed in itertools.count(step=3 if format == "zarr" else 1):

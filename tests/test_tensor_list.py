@@ -13,8 +13,8 @@ import pytest
 from dask.sizeof import sizeof
 
 import daskops as do
-from daskops.io import read_graph
-from daskops.ragged import streams
+from daskops.graph.running import collect
+from daskops.io import read_tasks
 from tests.helpers import (
     TaskLog,
     assert_identical,
@@ -38,12 +38,13 @@ def on_file(tmp_path, monkeypatch):
     """Ten blocks of ten rows, and a log of (first row, lengths only) for each read."""
     table = pa.table({"x": list_array([4] * 100, np.arange(400.0)), "id": np.arange(100)})
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=10)
-    reads, read = [], read_graph._read
-    monkeypatch.setattr(
-        read_graph,
-        "_read",
-        lambda job, outline=False: (reads.append((job.first_row, outline)), read(job, outline))[1],
-    )
+    reads, read = [], read_tasks._read_share
+
+    def logged(jobs, share):
+        reads.extend((job.first_row, job.depth is not None) for job in jobs if job.column == "x")
+        return read(jobs, share)
+
+    monkeypatch.setattr(read_tasks, "_read_share", logged)
     return do.read_parquet(tmp_path / "a.parquet", keep=["id"], blocksize=480), reads
 
 
@@ -133,7 +134,6 @@ def test_unknown_sizes_say_what_to_call(rows):
         len,
         lambda r: r[0],
         lambda r: r[1:],
-        lambda r: do.pack(r, 2),
         lambda r: r[np.ones(5, bool)],
     ):
         with pytest.raises(ValueError, match=r"rows = rows.compute_chunk_sizes\(\)"):
@@ -208,7 +208,7 @@ def test_blocks_own_their_memory_and_report_its_size():
         {"x": list_array([100] * 1000, np.zeros(100_000)), "name": ["abcdefgh"] * 1000}
     )
     few = do.from_arrow(table, keep=["name"])[:10]._rows
-    (block,), (names,) = streams.collect(few.data), streams.collect(few.columns["name"].stream)
+    (block,), (names,) = collect(few.front.data), collect(few.columns["name"].arrow())
     assert block.values.base is None and 0 <= sizeof(block) - 10 * 808 < 100
     assert len(pickle.dumps(names)) < 1000
     buffers = []

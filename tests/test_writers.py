@@ -16,7 +16,7 @@ import pytest
 import zarr
 
 import daskops as do
-from daskops.io import swap
+from daskops.storage import swap
 from tests.helpers import DATA, assert_identical, assert_rows, computed, cut, random_rows
 from tests.servers import wait_until
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from daskops.arrow.nesting import storage_type
 from daskops.kernels.arrays import PartialShape, Shape
 
 OWN_METADATA_KEY = b"daskops"
@@ -64,15 +65,6 @@ _EXTENSIONS: dict[str, Callable[[bytes], TensorType | None]] = {
     "daft.super_extension": _daft,
     **{f"datasets.features.features.Array{n}DExtensionType": _hugging_face for n in range(2, 6)},
 }
-
-
-def storage_type(arrow_type: pa.DataType) -> pa.DataType:
-    """The type under any extension or dictionary encoding."""
-    if isinstance(arrow_type, pa.BaseExtensionType):
-        return storage_type(arrow_type.storage_type)
-    if pa.types.is_dictionary(arrow_type):
-        return storage_type(arrow_type.value_type)
-    return arrow_type
 
 
 def _extension_of(field: pa.Field) -> tuple[str, bytes]:

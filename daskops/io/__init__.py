@@ -1,1 +1,1 @@
-"""Find files, plan blocks, read, write and commit."""
+"""The public readers and writers, the planning of blocks, and their graphs."""

@@ -1,155 +1,161 @@
 """Lists from Dask DataFrames, a partition at a time."""
 
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from dask.task_spec import TaskRef
+from dask.highlevelgraph import HighLevelGraph
 
-from daskops.arrow.columns import kept_entries, kept_path, unify_fields
-from daskops.arrow.layout import Layout, find_layout
-from daskops.arrow.target import Request, Target, resolve_target
-from daskops.arrow.unpack import unpack_lengths
+from daskops.arrow.chunks import join
+from daskops.arrow.decoded import Decoded, DecodedBlock, naming
+from daskops.arrow.entries import unify_fields
+from daskops.arrow.layout import Layout, is_text, only_column
+from daskops.arrow.nesting import conform
+from daskops.arrow.target import ListOptions, resolve_target
+from daskops.arrow.unpack import observed_shape, unpack_levels
+from daskops.graph import streams
+from daskops.graph.cuts import Cuts, Family
+from daskops.graph.running import BlockGetter, collect
+from daskops.graph.streams import Given, Stream
 from daskops.io import in_memory
-from daskops.io.handle import naming
 from daskops.kernels.arrays import PartialShape
-from daskops.kernels.block import Block
-from daskops.kernels.cuts import Extent
-from daskops.ragged import sizing, streams
-from daskops.ragged.recut import Recipe, Source, gather
-from daskops.ragged.rows import Kept, Rows
+from daskops.ragged import sizing
+from daskops.ragged.rows import ListRows
+from daskops.ragged.stored import MemoryColumn, StreamedColumn, list_layout, lists_from
+
+_TEXT_ADVICE = (
+    "; Dask turns object columns into text unless the DataFrame is made under "
+    "dask.config.set({'dataframe.convert-string': False})"
+)
+
+
+class Request(NamedTuple):
+    column: str | None
+    keep: tuple[str, ...]
+    options: ListOptions
+
+
+class _Partition(NamedTuple):
+    label: str
+    name: str
+    layout: Layout
+    front: pa.ChunkedArray
+    kept: list[MemoryColumn]
 
 
 class _Survey(NamedTuple):
     """What a partition shows: object columns have no type until their cells are seen."""
 
     label: str
+    name: str
     layout: Layout
     shape: PartialShape | None
     fields: list[pa.Field]
     rows: int
-    stored_items: int
+    items: int
+    """What the rows' stored lengths add up to."""
 
 
-def _to_table(partition: Any, index: int, request: Request) -> tuple[str, pa.Table, Layout]:
-    label = f"partition {index}"
+def _convert(index: int, frame: Any, request: Request) -> _Partition:
+    label, (name, keep, options) = f"partition {index}", request
     with naming(label):
-        table = in_memory.pandas_to_table(partition, request)
+        table = in_memory.pandas_to_table(frame, name, keep)
+        name = only_column(table.schema, options.complex, keep) if name is None else name
+        front, *kept = (in_memory.column_of(table, own) for own in (name, *keep))
         try:
-            return (
-                label,
-                table,
-                find_layout(table.schema, request.column, request.complex, request.keep),
-            )
+            layout = list_layout(front.stored_field, options.complex)
         except TypeError as error:
-            advice = (
-                "; Dask turns object columns into text unless the DataFrame is made under "
-                "dask.config.set({'dataframe.convert-string': False})"
-            )
-            raise TypeError(f"{error}{advice * ('string, not a list' in str(error))}") from None
+            raise TypeError(f"{error}{_TEXT_ADVICE if is_text(front.data.type) else ''}") from None
+    return _Partition(label, name, layout, front.data, kept)
 
 
-def _survey(converted: tuple[str, pa.Table, Layout], request: Request) -> _Survey:
-    label, table, layout = converted
-    with naming(label, layout.name):
-        fields = [kept_path(table.schema, name)[1] for name in request.keep]
-        items = sum(
-            int(unpack_lengths(array, layout)[0].sum())
-            for array in table.column(layout.path[0]).chunks
+def _survey(partition: _Partition) -> _Survey:
+    label, name, layout, front, kept = partition
+    with naming(label, name):
+        items = sum(int(unpack_levels(own, layout, 1)[0].lengths.sum()) for own in front.chunks)
+        shapes = (observed_shape(own, layout) for own in front.chunks if layout.dtype is not None)
+        shape = next(filter(None, shapes), None)
+    return _Survey(
+        label, name, layout, shape, [own.stored_field for own in kept], len(front), items
+    )
+
+
+def _decoded(partition: _Partition, model: _Survey, options: ListOptions) -> DecodedBlock:
+    label, name, layout, front, _ = partition
+    if layout.dtype is not None and layout != model.layout:  # it may not have been surveyed
+        if _survey(partition).items:
+            layouts = [(model.label, model.layout), (label, layout)]
+            resolve_target(name, layouts, options, lambda: model.shape)
+        else:
+            layout = Layout((None,), None)
+    parts, first_row = [], 0
+    for array in front.chunks:
+        parts.append(
+            Decoded(content=array, layout=layout, label=label, column=name, first_row=first_row)
         )
-        return _Survey(label, layout, in_memory.observe(table, layout), fields, len(table), items)
+        first_row += len(array)
+    return DecodedBlock(parts)
 
 
-def _convert(
-    converted: tuple[str, pa.Table, Layout],
-    request: Request,
-    target: Target,
-    fields: list[pa.Field],
-    model: _Survey,
-) -> tuple[Any, ...]:
-    label, table, layout = converted
-    if (
-        layout.dtype is not None and layout != model.layout and len(table)
-    ):  # it may not have been surveyed
-        resolve_target({model.label: model.layout, label: layout}, request, lambda: model.shape)
-    with naming(label, layout.name):
-        block: Block = in_memory.table_to_block(table, layout, target)
-        return block, *(kept_entries(table, kept_path(table.schema, f.name)[0], f) for f in fields)
+def _kept(partition: _Partition, number: int, field: pa.Field) -> pa.Array:
+    with naming(partition.label):
+        arrays = partition.kept[number].data.chunks or [pa.nulls(0)]
+        return join([conform(array, field.type) for array in arrays])
 
 
-def _first_surveys(surveys: streams.Stream) -> list[_Survey]:
+def _first_surveys(surveys: Stream) -> list[_Survey]:
     """Survey partitions one by one until one shows the type."""
+    getter = BlockGetter(surveys, range(surveys.count))
     found: list[_Survey] = []
-    for index in range(surveys.npartitions):
-        found += streams.collect(
-            gather("survey-one", surveys, [Recipe([Source(index)], None)], index)
-        )
-        if found[-1].shape and found[-1].stored_items:
+    for index in range(surveys.count):
+        found += getter.get([index])
+        if found[-1].shape and found[-1].items:
             break
     return found
 
 
-def from_dataframe(frame: Any, request: Request, blocksize: int, known_sizes: bool) -> Rows:
+def _partitions(frame: Any, request: Request) -> Stream:
     if not hasattr(frame, "to_delayed") or not hasattr(frame, "map_partitions"):
         raise TypeError(
             f"from_dataframe takes a Dask DataFrame, not {type(frame).__name__}; see from_arrow"
         )
     if frame.ndim == 2 and request.column is not None:
-        wanted = [request.column, *request.keep]
-        needed = [
-            name
-            for name in frame.columns
-            if any(f"{own}.".startswith(f"{name}.") for own in wanted)
-        ]
-        frame = frame[needed] if len(needed) == len(set(wanted)) else frame
-    partitions = frame.to_delayed()
-    calls = (
-        (_to_table, TaskRef(part.key), index, request) for index, part in enumerate(partitions)
+        wanted = {request.column, *request.keep}
+        needed = [n for n in frame.columns if any(f"{own}.".startswith(f"{n}.") for own in wanted)]
+        frame = frame[needed] if len(needed) == len(wanted) else frame
+    delayed = frame.to_delayed()
+    name = delayed[0].key[0]
+    graph = HighLevelGraph.from_collections(name, dict(delayed[0].dask))
+    frames = Given(name=name, count=len(delayed), graph=graph)
+    return streams.apply(
+        "from-dataframe", _convert, frames, each=range(len(delayed)), request=request
     )
-    tables = streams.from_calls(
-        "from-dataframe", ([part.key for part in partitions], request), calls, partitions[:1]
-    )
-    all_surveys = streams.apply("survey", _survey, tables, request=request)
-    surveys = streams.collect(all_surveys) if known_sizes else _first_surveys(all_surveys)
-    filled = [survey for survey in surveys if survey.rows] or surveys
-    filled = [survey for survey in filled if survey.stored_items] or filled
-    model = next((survey for survey in filled if survey.shape), filled[0])
-    target = resolve_target(
-        {survey.label: survey.layout for survey in filled}, request, lambda: model.shape
-    )
-    labelled = [
-        [(survey.label, field) for field in survey.fields]
-        for survey in surveys
-        if survey.rows or survey is model
-    ]
-    fields = [unify_fields(own) for own in zip(*labelled)]
 
-    bundles = streams.apply(
-        "convert", _convert, tables, request=request, target=target, fields=fields, model=model
-    )
-    data, *kept = (
-        streams.apply("partition", itemgetter(i), bundles) for i in range(1 + len(fields))
-    )
-    columns = {field.name: Kept.of_arrow(stream, field) for field, stream in zip(fields, kept)}
-    rows = Rows(
-        data,
-        target.dtype,
-        target.length,
-        target.inner,
-        None,
-        None,
-        columns=columns,
-        name=model.layout.name,
-    )
+
+def from_dataframe(frame: Any, request: Request, blocksize: int, known_sizes: bool) -> ListRows:
+    partitions = _partitions(frame, request)
+    all_surveys = streams.apply("survey", _survey, partitions)
+    surveys = collect(all_surveys) if known_sizes else _first_surveys(all_surveys)
+    with_rows = [survey for survey in surveys if survey.rows] or surveys
+    filled = [survey for survey in with_rows if survey.items] or with_rows
+    model = next((survey for survey in filled if survey.shape), filled[0])
+    layouts = [(survey.label, survey.layout) for survey in filled]
+    target = resolve_target(model.name, layouts, request.options, lambda: model.shape)
+    decoded = streams.apply("partition", _decoded, partitions, model=model, options=request.options)
+    front, columns = lists_from(decoded, decoded, target), {}
+    for number, name in enumerate(request.keep):
+        field = unify_fields([(survey.label, survey.fields[number]) for survey in with_rows])
+        stream = streams.apply("column", _kept, partitions, number=number, field=field)
+        columns[name] = StreamedColumn(stream, field)
+    cuts = Cuts.like(decoded, None, Family(blocksize))
+    rows = ListRows(cuts=cuts, columns=columns, front=front, name=model.name)
     if not known_sizes:
         return rows
-    extents = [
-        Extent(
-            s.rows,
-            s.stored_items // target.ratio(s.layout)
-            if target.length is None
-            else s.rows * target.length,
-        )
-        for s in surveys
-    ]
-    return sizing.rechunk(sizing.with_extents(rows, extents).without_empty_blocks(), blocksize)
+    cuts.note_sizes([survey.rows for survey in surveys])
+    if target.type.ragged_rank == 1:
+        length = target.type.length
+        counts = [
+            (own.items // target.ratio(own.layout) if length is None else own.rows * length,)
+            for own in surveys
+        ]
+        rows = rows.with_front(front.with_counts(counts))
+    return sizing.rechunk(sizing.compute_chunk_sizes(rows), blocksize)

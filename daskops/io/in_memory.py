@@ -1,26 +1,28 @@
-"""Lists from Arrow data in this process, and from pandas partitions."""
+"""Lists and tables from Arrow data in this process, and from pandas objects."""
 
 import sys
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from daskops.arrow.columns import kept_entries, kept_path
-from daskops.arrow.convert import array_to_block, to_outline
-from daskops.arrow.export import rows_to_arrow
-from daskops.arrow.layout import Layout, find_layout
-from daskops.arrow.target import Request, Target, resolve_target
-from daskops.arrow.unpack import observed_shape, unpack_lengths
-from daskops.io.handle import naming
-from daskops.kernels.arrays import NDArray, PartialShape, offsets_of
-from daskops.kernels.block import Block, RowError, counting_rows_from, join_blocks
-from daskops.kernels.cuts import Budget, cut_rows
-from daskops.ragged.build import from_blocks
-from daskops.ragged.parts import cut_entries
-from daskops.ragged.rows import Rows
+from daskops.arrow import chunks
+from daskops.arrow.decoded import as_outline, naming
+from daskops.arrow.export import block_to_arrow
+from daskops.arrow.layout import only_column
+from daskops.arrow.names import dotted_names, find_path, no_such_column
+from daskops.arrow.target import ListOptions
+from daskops.graph.cuts import Cuts, Family
+from daskops.kernels.arrays import NDArray, exact_array, exact_common_dtype
+from daskops.kernels.block import Block, RowError
+from daskops.kernels.extents import cut_rows
+from daskops.ragged.assembling import from_arrow_table, weights_in_memory
+from daskops.ragged.rows import ListRows, Rows, UnknownColumn
+from daskops.ragged.stored import MemoryColumn
 
+_SPARK_VECTOR = ["type", "size", "indices", "values"]
 _UNNAMED = "values"
 
 
@@ -39,7 +41,8 @@ def _arrays_to_arrow(cells: list[NDArray | None]) -> pa.Array:
             )
     lengths = np.array([0 if cell is None else len(cell) for cell in cells], np.int64)
     is_null = np.array([cell is None for cell in cells])
-    return rows_to_arrow(Block(np.concatenate(filled), lengths, is_null))
+    values = np.concatenate(filled, dtype=exact_common_dtype(filled), casting="unsafe")
+    return block_to_arrow(Block(values, lengths, is_null))
 
 
 def _series_to_arrow(series: Any) -> pa.Array | pa.ChunkedArray:
@@ -58,110 +61,104 @@ def _series_to_arrow(series: Any) -> pa.Array | pa.ChunkedArray:
                 for c in cells
             ]
         )
-    return _arrays_to_arrow([None if cell is None else np.asarray(cell) for cell in cells])
+    return _arrays_to_arrow([None if cell is None else exact_array(cell) for cell in cells])
 
 
-def pandas_to_table(frame: Any, request: Request) -> pa.Table:
-    """The columns that the request may need. Others need not be convertible."""
+def _is_within(name: str, column: object) -> bool:
+    return f"{name}.".startswith(f"{column}.")
+
+
+def pandas_to_table(frame: Any, column: str | None, keep: Sequence[str] | None) -> pa.Table:
+    """The columns that may be needed, or with no `keep` all. Others need not be convertible."""
     if frame.ndim == 1:
         frame = frame.to_frame(_UNNAMED if frame.name is None else frame.name)
-    if any(name in request.keep and name not in frame.columns for name in frame.index.names):
+    indexes = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if any(keep is None or name in keep for name in indexes):
         frame = frame.reset_index()
-    arrays, wanted = {}, [request.column, *request.keep]
+    wanted = [name for name in (column, *(keep or ())) if name is not None]
+    has_column = column is not None and any(_is_within(column, own) for own in frame.columns)
+    names, arrays = [], []
     for name, series in frame.items():
-        needed = any(own is not None and f"{own}.".startswith(f"{name}.") for own in wanted)
+        is_needed = keep is None or any(_is_within(own, name) for own in wanted)
         try:
-            if (
-                needed
-                or request.column is None
-                or not any(f"{request.column}.".startswith(f"{n}.") for n in frame.columns)
-            ):
-                arrays[str(name)] = _series_to_arrow(series)
-        except (pa.ArrowException, RowError) as error:
-            if needed or isinstance(error, RowError):
+            if is_needed or not has_column:
+                arrays.append(_series_to_arrow(series))
+                names.append(str(name))
+        except (pa.ArrowException, OverflowError, RowError) as error:
+            if is_needed or isinstance(error, RowError):
                 raise ValueError(f"column {name!r} cannot be converted to Arrow: {error}") from None
-    return pa.table(arrays)
+    return pa.table(arrays, names)
 
 
-def _as_table(data: Any, request: Request) -> pa.Table:
+def _is_pandas(data: Any) -> bool:
     pandas = sys.modules.get("pandas")
-    if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
-        return pandas_to_table(data, request)
+    return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)
+
+
+def is_arrow(data: Any) -> bool:
+    interfaces = "__arrow_c_stream__", "__arrow_c_array__"
+    return _is_pandas(data) or any(hasattr(data, name) for name in interfaces)
+
+
+def _as_table(data: Any, column: str | None, keep: Sequence[str] | None) -> pa.Table:
+    if _is_pandas(data):
+        return pandas_to_table(data, column, keep)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return pa.table(data)
-    if not hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__arrow_c_array__"):
+    is_stream = hasattr(data, "__arrow_c_stream__")
+    if hasattr(data, "columns") or isinstance(data, pa.RecordBatchReader):
+        return pa.RecordBatchReader.from_stream(data).read_all() if is_stream else pa.table(data)
+    entries = pa.chunked_array(data if is_stream else [pa.array(data)])
+    if pa.types.is_struct(entries.type) and entries.type.names != _SPARK_VECTOR:
+        return pa.Table.from_arrays(entries.flatten(), schema=pa.schema(list(entries.type)))
+    name = getattr(data, "name", None)
+    return pa.table({name if isinstance(name, str) and name else column or _UNNAMED: entries})
+
+
+def column_of(table: pa.Table, name: str, edges: Sequence[int] | None = None) -> MemoryColumn:
+    """A column, or with a dotted name a field inside one."""
+    path = find_path(table.schema, name)
+    if path is None:
+        raise UnknownColumn(no_such_column(name, dotted_names(table.schema)))
+    column = MemoryColumn(table[path[0]], table.field(path[0]), edges or [0, len(table)])
+    for step in path[1:]:
+        child = column.child(step)
+        assert isinstance(child, MemoryColumn)
+        column = child
+    return column
+
+
+def from_arrow(
+    data: Any, name: str | None, keep: tuple[str, ...], options: ListOptions, blocksize: int
+) -> ListRows:
+    if not is_arrow(data):
         raise TypeError(
             f"from_arrow takes an object with the Arrow C interface, not {type(data).__name__}; "
             "see tensor_list for arrays and from_dataframe for Dask DataFrames"
         )
-    name = getattr(data, "name", None)
-    if hasattr(data, "columns") or isinstance(data, pa.RecordBatchReader):
-        return (
-            pa.RecordBatchReader.from_stream(data).read_all()
-            if hasattr(data, "__arrow_c_stream__")
-            else pa.table(data)
-        )
-    column = pa.chunked_array(data if hasattr(data, "__arrow_c_stream__") else [pa.array(data)])
-    if pa.types.is_struct(column.type) and column.type.names != [
-        "type",
-        "size",
-        "indices",
-        "values",
-    ]:
-        return pa.Table.from_arrays(column.flatten(), schema=pa.schema(list(column.type)))
-    return pa.table(
-        {name if isinstance(name, str) and name else request.column or _UNNAMED: column}
+    with naming(MemoryColumn.LABEL):
+        table = _as_table(data, name, keep)
+        name = only_column(table.schema, options.complex, keep) if name is None else name
+        whole, *kept = (column_of(table, own) for own in (name, *keep))
+    layout, target = whole.resolve(options)
+    outline = as_outline(whole.decoded(layout, 0, len(table)), target)
+    weights = chunks.list_row_bytes(outline, target.type.value_bytes)
+    if kept:
+        weights = weights + weights_in_memory([own.data for own in kept])
+    edges = cut_rows(weights, blocksize).tolist()
+    stored = column_of(table, name, edges)
+    front = stored.make_lists(options)
+    return ListRows(
+        cuts=Cuts.known(np.diff(edges).tolist(), Family(blocksize)),
+        columns={own: column_of(table, own, edges) for own in keep},
+        front=front if options.changes_values else replace(front, stored=stored),
+        name=name,
     )
 
 
-def observe(table: pa.Table, layout: Layout) -> PartialShape | None:
-    arrays = table.column(layout.path[0]).chunks if layout.dtype is not None else []
-    return next(filter(None, (observed_shape(array, layout) for array in arrays)), None)
-
-
-def _convert(
-    table: pa.Table, layout: Layout, target: Target, first_row: int, outline: bool
-) -> Block:
-    column, blocks = table.column(layout.path[0]), []
-    for array in column.chunks or [pa.nulls(0)]:
-        with counting_rows_from(first_row):
-            if outline:
-                blocks.append(to_outline(*unpack_lengths(array, layout), layout, target))
-            else:
-                blocks.append(array_to_block(array, layout, target))
-        first_row += len(array)
-    return join_blocks(blocks)
-
-
-def table_to_block(table: pa.Table, layout: Layout, target: Target, first_row: int = 0) -> Block:
-    return _convert(table, layout, target, first_row, outline=False)
-
-
-def table_lengths(table: pa.Table, layout: Layout, target: Target) -> NDArray:
-    return _convert(table, layout, target, 0, outline=True).lengths
-
-
-def from_arrow(data: Any, request: Request, blocksize: int) -> Rows:
-    label = "the data"
-    with naming(label):
-        table = _as_table(data, request)
-        layout = find_layout(table.schema, request.column, request.complex, request.keep)
-        paths = [kept_path(table.schema, name) for name in request.keep]
-    target = resolve_target({label: layout}, request, lambda: observe(table, layout))
-    with naming(label, layout.name):
-        kept = [(kept_entries(table, path, field), field) for path, field in paths]
-        row_bytes = 8 + sum(entries.get_total_buffer_size() for entries, _ in kept) / max(
-            len(table), 1
-        )
-        extents = cut_rows(
-            table_lengths(table, layout, target), Budget(blocksize, target.item_bytes, row_bytes)
-        )
-        edges = offsets_of([extent.rows for extent in extents]).tolist()
-        blocks = [
-            table_to_block(table.slice(a, b - a), layout, target, a) for a, b in pairwise(edges)
-        ]
-    columns = {
-        field.name: cut_entries(entries, field, [extent.rows for extent in extents])
-        for entries, field in kept
-    }
-    return from_blocks(blocks, target.length, columns=columns, name=layout.name)
+def table_from_arrow(data: Any, blocksize: int) -> Rows:
+    table = _as_table(data, None, None)
+    if not table.num_columns:
+        raise ValueError("a table needs at least one column")
+    edges = cut_rows(weights_in_memory(table.columns), blocksize).tolist()
+    return from_arrow_table(table, edges, blocksize)

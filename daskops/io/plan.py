@@ -1,167 +1,287 @@
-"""Decide which rows each task reads: measure the groups, split large ones, merge small ones."""
+"""Decide which rows each task reads: split the large groups, and merge the small ones."""
 
-import math
-import uuid
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, islice, pairwise
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from daskops.arrow.target import Target
-from daskops.io.handle import naming, opened
-from daskops.io.source import Group, Piece, Source
-from daskops.kernels.cuts import Budget, group_sizes
-from daskops.ragged import streams
+import numpy as np
+import pyarrow as pa
+from dask.tokenize import tokenize
 
-_MOST_TASKS = 256
-_FEW_GROUPS, _FEW_ROWS = 64, 10**6  # whose mapped offsets are read sooner than a scheduler starts
+from daskops import settings
+from daskops.arrow.chunks import fixed_bytes
+from daskops.arrow.decoded import naming
+from daskops.arrow.layout import Layout
+from daskops.arrow.target import Target
+from daskops.formats.source import FIRST_ROW, PLACE, ROWS, SKIP, UNKNOWN, ColumnReader, Source
+from daskops.graph.running import in_parallel
+from daskops.io import splitting
+from daskops.io.catalog import Catalog, ColumnInFiles
+from daskops.io.splitting import Chunk, Placed, Split, SplitJob
+from daskops.kernels.arrays import NDArray
+from daskops.kernels.runs import offsets_of
+
+# Up to this many local groups are looked into on the client: a graph would take longer.
+_MOST_GROUPS_SURVEYED_HERE = 4
+# A table's column guides the cuts in a group if it is at least this share of the group's bytes.
+_GUIDING_SHARE = 0.2
+_KEY_BYTES = 8
+
+Layouts = Sequence[Layout | None]
 
 
 class Run(NamedTuple):
-    """Neighbouring pieces of one file."""
+    """Rows of one column that follow one another in one file."""
 
-    source: Source
-    pieces: tuple[Piece, ...]
-
-
-BlockPlan = tuple[Run, ...]
-
-
-class _Batch:
-    """Calls for one task, kept from Dask's search for keys in lists and tuples."""
-
-    def __init__(self, function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> None:
-        self.function, self.jobs = function, jobs
-
-    def __call__(self) -> list[Any]:
-        return [self.function(*job) for job in self.jobs]
+    reader: ColumnReader | None
+    """None if every row is the `constant`."""
+    pieces: NDArray
+    promised: tuple[int, ...] | None
+    """What each level's lengths add up to, if that is known."""
+    constant: pa.Scalar | None = None
 
 
-def in_parallel(
-    label: str, function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]
+class Resolved(NamedTuple):
+    """A list column whose type has been decided before the blocks are."""
+
+    layouts: Sequence[Layout]
+    target: Target
+
+
+class _Pieces(NamedTuple):
+    """How one source is cut. Each array has an entry a piece."""
+
+    group: NDArray
+    skip: NDArray
+    rows: NDArray
+    nbytes: NDArray
+    splits: dict[int, Split]
+    """By the group's number."""
+
+
+def _run_jobs(
+    label: str, function: Callable[[Any], Any], jobs: list[Any], source: Source
 ) -> list[Any]:
-    """``function(*job)`` for each job, on the current scheduler."""
-    if not jobs:
-        return []
-    size = min(-(-len(jobs) // _MOST_TASKS), 1000)
-    calls = [(_Batch(function, jobs[start : start + size]),) for start in range(0, len(jobs), size)]
-    return [
-        result
-        for batch in streams.collect(streams.from_calls(label, uuid.uuid4().hex, calls))
-        for result in batch
-    ]
+    if len(jobs) <= _MOST_GROUPS_SURVEYED_HERE and not source.file.store.is_remote:
+        return [function(job) for job in jobs]
+    return in_parallel(label, function, jobs)
 
 
-def _budget(group: Group, target: Target, blocksize: int) -> Budget:
-    return Budget(blocksize, target.item_bytes, 8 + group.kept_bytes / group.rows)
+def _resolved_bytes(stored: NDArray, rows: NDArray, layout: Layout, target: Target) -> NDArray:
+    """What a list column's groups weigh once they have been cast."""
+    if target.type.length is not None:
+        return rows * float(8 + target.type.length * target.type.value_bytes)
+    width = (1 if layout.dtype is None else layout.dtype.itemsize) * (2 if layout.parts else 1)
+    growth = target.type.dtype.itemsize / width / (2 if target.is_paired else 1)
+    return np.maximum(stored - 8.0 * rows, 0) * growth + 8.0 * rows
 
 
-def _items(source: Source, group: Group, target: Target) -> tuple[int | None, int]:
-    """The group's items if they are known without reading it, and a guess in any case."""
-    if target.length is not None:
-        return (group.rows * target.length,) * 2
-    if group.items is not None:
-        return (group.items // target.ratio(source.layout),) * 2
-    stored = source.layout.dtype
-    widening = (
-        target.dtype.itemsize
-        / (stored.itemsize if stored else 1)
-        / (2 if target.paired or source.layout.parts else 1)
-    )
-    return None, int(group.value_bytes * widening / max(target.item_bytes, 1))
+class Plan:
+    """The blocks of one read, and where each column has them."""
 
+    def __init__(
+        self,
+        catalog: Catalog,
+        names: Sequence[str] | None,
+        resolved: dict[str, Resolved],
+        blocksize: int,
+        front: str | None = None,
+    ) -> None:
+        """Blocks are sized for `names`, or all columns. The `front` is sure to be read."""
+        self.catalog, self.blocksize = catalog, blocksize
+        self._names, self._resolved, self._front = names, resolved, front
+        self._guides: dict[tuple[int, str], Layout | None] = {}
+        self._runs: dict[tuple[str, Layouts], list[tuple[Run, ...]]] = {}
+        self._pieces = self._cut_sources()
+        self._blocks = self._merge()
+        self.sizes = [sum(rows for *_, rows in block) for block in self._blocks]
+        """The rows of each block."""
+        cuts = np.concatenate([np.concatenate(own[:3]) for own in self._pieces])
+        self.token = tokenize(catalog.token, cuts, np.array(self.sizes))
 
-def _without_reading(
-    source: Source, group: Group, target: Target, blocksize: int, known_sizes: bool
-) -> Piece | None:
-    """The group as one piece, or None if it has to be measured first."""
-    items, guess = _items(source, group, target)
-    parts = min(_budget(group, target, blocksize).parts(group.rows, guess), group.rows)
-    if parts == 1:
-        return None if items is None and known_sizes else Piece(group, 0, group.rows, items)
-    if group.divisible or (known_sizes and target.length is None):
-        return None
-    with naming(source.file.label):
-        source.limits.check("block", guess * target.item_bytes + 8 * group.rows)
-    counts = [
-        stop - start for start, stop in pairwise(group.rows * i // parts for i in range(parts + 1))
-    ]
-    return Piece(
-        group,
-        0,
-        group.rows,
-        items,
-        parts=tuple((n, target.length and n * target.length) for n in counts),
-    )
-
-
-def _measure(
-    source: Source, groups: Sequence[Group], target: Target, blocksize: int
-) -> list[list[Piece]]:
-    with opened(source.file, source.layout.name) as handle:
-        return source.measure(
-            handle, groups, target, [_budget(g, target, blocksize) for g in groups]
-        )
-
-
-def _split_by(items: Sequence[Any], sizes: Sequence[int]) -> Iterator[tuple[Any, ...]]:
-    remaining = iter(items)
-    return (tuple(islice(remaining, size)) for size in sizes)
-
-
-def _pieces(
-    files: Sequence[tuple[Source, list[Group]]], target: Target, blocksize: int, known_sizes: bool
-) -> list[list[Piece]]:
-    """Each file's pieces."""
-    ready = [
-        [_without_reading(source, group, target, blocksize, known_sizes) for group in groups]
-        for source, groups in files
-    ]
-    jobs = []
-    for (source, groups), pieces in zip(files, ready):
-        waiting = [group for group, piece in zip(groups, pieces) if piece is None]
-        sizes = group_sizes([group.value_bytes for group in waiting], max(2 * blocksize, 2**20))
-        jobs += [(source, some, target, blocksize) for some in _split_by(waiting, sizes)]
-    rows = [g.rows if source.is_mapped(g) else math.inf for source, some, *_ in jobs for g in some]
-    if len(rows) <= _FEW_GROUPS and sum(rows) <= _FEW_ROWS:
-        results = [_measure(*job) for job in jobs]
-    else:
-        results = in_parallel("measure", _measure, jobs)
-    measured = (pieces for job in results for pieces in job)
-    return [
-        [one for piece in pieces for one in ([piece] if piece else next(measured))]
-        for pieces in ready
-    ]
-
-
-def _weight(source: Source, piece: Piece, target: Target) -> float:
-    items = _items(source, piece.group, target)[1] if piece.items is None else piece.items
-    weight = _budget(piece.group, target, 1).weigh(piece.rows, items)
-    if weight > source.limits.block:
+    def _column_bytes(self, index: int) -> tuple[Sequence[str], NDArray]:
+        """The columns' names, and what they weigh in one source: a line a group."""
+        source = self.catalog.sources[index]
+        if self._names is None and not self._resolved:
+            return source.schema.names, source.group_bytes(None).astype(float)
+        names = self.catalog.names if self._names is None else self._names
+        paths = [self.catalog.column(name).in_files[index].path for name in names]
+        nbytes = np.outer(source.group_rows, np.full(len(names), float(_KEY_BYTES)))
+        stored = [column for column, path in enumerate(paths) if path]
         with naming(source.file.label):
-            source.limits.check("block", weight)
-    return weight
+            nbytes[:, stored] = source.group_bytes([path for path in paths if path])
+        for column, name in enumerate(names):
+            if own := self._resolved.get(name):
+                arguments = nbytes[:, column], source.group_rows, own.layouts[index], own.target
+                nbytes[:, column] = _resolved_bytes(*arguments)
+        return names, nbytes
+
+    def _guide(self, index: int, name: str) -> tuple[ColumnReader, NDArray, float] | None:
+        """A column's reader, groups and bytes a value, if its rows may differ in weight."""
+        source, column = self.catalog.sources[index], self.catalog.column(name)
+        field, path, _ = column.in_files[index]
+        layout = column.arrow_layouts[index]
+        if own := self._resolved.get(name):
+            layout = own.layouts[index]
+            value_bytes = own.target.bytes_a_stored_value(layout)
+            is_even = own.target.type.length is not None
+        else:
+            value_bytes = 0 if layout is None or layout.dtype is None else layout.dtype.itemsize
+            is_even = fixed_bytes(field.type) is not None
+        if path is None or is_even:
+            return None
+        self._guides[index, name] = layout
+        with naming(source.file.label):
+            return source.reader(path, layout, layout is None), source.groups(path), value_bytes
+
+    def _split_jobs(self, index: int) -> tuple[NDArray, dict[int, SplitJob]]:
+        """What each group of a source weighs, and a job for each that may need cutting."""
+        source, blocksize = self.catalog.sources[index], self.blocksize
+        names, by_column = self._column_bytes(index)
+        nbytes, jobs = by_column.sum(axis=1), {}
+        # Sparse vectors and tensors with shapes of their own can weigh anything once they are read.
+        front = self._resolved.get(self._front or "")
+        is_opaque = front is not None and not front.layouts[index].is_lists
+        is_large = (nbytes >= 1.5 * blocksize) & (source.group_rows > 1)
+        guides: dict[str, Any] = {}
+        for group in np.flatnonzero(source.is_selected & (is_large | is_opaque)).tolist():
+            weights, is_splittable = by_column[group], bool(source.is_splittable[group])
+            heavy = np.flatnonzero(weights >= _GUIDING_SHARE * nbytes[group])
+            # From afar, looking into a column means downloading it.
+            columns = (
+                [] if source.file.store.is_remote else heavy[np.argsort(-weights[heavy])].tolist()
+            )
+            if self._front is not None:
+                columns = list(dict.fromkeys([*columns, 0]))
+            chunks, other_bytes = [], nbytes[group]
+            for column in columns if is_splittable or is_opaque else ():
+                if (name := names[column]) not in guides:
+                    guides[name] = self._guide(index, name)
+                if guides[name]:
+                    reader, groups, value_bytes = guides[name]
+                    chunks.append(Chunk(name, reader, groups[group], value_bytes))
+                    other_bytes -= weights[column]
+            rows = int(source.group_rows[group])
+            even = splitting.even_split(rows, nbytes[group], blocksize, is_splittable)
+            jobs[group] = SplitJob(chunks, max(other_bytes, 0), blocksize, bool(front), even)
+        return nbytes, jobs
+
+    def _cut_sources(self) -> list[_Pieces]:
+        sources = self.catalog.sources
+        found = [self._split_jobs(index) for index in range(len(sources))]
+        guided = [job for _, jobs in found for job in jobs.values() if job.guides]
+        results = iter(_run_jobs("find-cuts", splitting.split, guided, sources[0]))
+        cut = []
+        for source, (nbytes, jobs) in zip(sources, found):
+            splits = {g: next(results) if job.guides else job.fallback for g, job in jobs.items()}
+            counts = source.is_selected.astype(np.int64)
+            counts[list(splits)] = [len(own.nbytes) for own in splits.values()]
+            group, firsts = np.repeat(np.arange(len(counts)), counts), offsets_of(counts)
+            pieces = _Pieces(
+                group, np.zeros_like(group), source.group_rows[group], nbytes[group], splits
+            )
+            for number, (edges, weights, *_) in splits.items():
+                own = slice(firsts[number], firsts[number + 1])
+                pieces.skip[own], pieces.rows[own] = edges[:-1], np.diff(edges)
+                pieces.nbytes[own] = weights
+            with naming(source.file.label):
+                settings.limits().check("block", pieces.nbytes.max(initial=0))
+            cut.append(pieces)
+        return cut
+
+    def _merge(self) -> list[list[list[int]]]:
+        """Each block's runs: a source, the range of its pieces, and their rows."""
+        blocks: list[list[list[int]]] = []
+        total, is_open, self._finer = 0.0, False, {}
+        for index, (source, pieces) in enumerate(zip(self.catalog.sources, self._pieces)):
+            # Joining two files costs a copy, which is spared if both make fair blocks alone.
+            is_open = is_open and min(total, pieces.nbytes.sum()) < self.blocksize / 3
+            firsts = offsets_of(source.group_rows)[pieces.group] + pieces.skip
+            next_row = None
+            lines = zip(*(own.tolist() for own in (firsts, *pieces[:4])))
+            for number, (first, group, skip, rows, weight) in enumerate(lines):
+                split = pieces.splits.get(group)
+                is_whole = split is None or len(split.finer) == 2
+                if not (is_open and is_whole and total + weight / 2 <= self.blocksize):
+                    blocks.append([])
+                    total, next_row = 0.0, None
+                if first != next_row:
+                    blocks[-1].append([index, number, number, 0])
+                blocks[-1][-1][2] += 1
+                blocks[-1][-1][3] += rows
+                if split is not None and len(split.finer) > len(split.edges):
+                    inside = split.finer[(split.finer >= skip) & (split.finer <= skip + rows)]
+                    self._finer[len(blocks) - 1] = inside - skip
+                total, is_open, next_row = total + weight, is_whole, first + rows
+        return blocks or [[]]
+
+    def finer_sizes(self, block: int, rows: int) -> list[int]:
+        """The blocks that one is cut into once it has been read, if `rows` of its rows are left."""
+        if (edges := self._finer.get(block)) is None:
+            return [rows]
+        if rows != edges[-1]:
+            edges = np.rint(edges * (rows / edges[-1])).astype(np.int64)
+        return np.diff(edges).tolist()
+
+    def _tables(
+        self, column: ColumnInFiles, layouts: Layouts
+    ) -> list[tuple[ColumnReader | None, NDArray, NDArray]]:
+        """For each source: the column's reader, its table of pieces, and their counts."""
+        tables, jobs, slots = [], [], []
+        for index, (source, pieces) in enumerate(zip(self.catalog.sources, self._pieces)):
+            path, layout, reader = column.in_files[index].path, layouts[index], None
+            groups, counts = source.whole_groups(), np.zeros((len(source.group_rows), 1), np.int64)
+            if path is not None:
+                with naming(source.file.label):
+                    reader, groups = (
+                        source.reader(path, layout, layout is None),
+                        source.groups(path),
+                    )
+                    counts = source.counts(path, layout) if layout else counts[:, :0]
+            table, counts = groups[pieces.group], counts[pieces.group]
+            table[:, FIRST_ROW] += pieces.skip
+            table[:, SKIP], table[:, ROWS] = pieces.skip, pieces.rows
+            tables.append((reader, table, counts))
+            was_guide = self._guides.get((index, column.name), "") == layout
+            for group, split in pieces.splits.items() if reader else ():
+                own = slice(*np.searchsorted(pieces.group, [group, group + 1]))
+                if was_guide and column.name in split.placed:
+                    _fill(table[own], counts[own], split.placed[column.name])
+                elif len(split.edges) > 2 and reader and reader.has_pages:
+                    jobs.append((Chunk(column.name, reader, groups[group]), split.edges))
+                    slots.append((table[own], counts[own]))
+        found = _run_jobs("index-pages", splitting.place, jobs, self.catalog.sources[0])
+        for slot, placed in zip(slots, found):
+            _fill(*slot, placed)
+        return tables
+
+    def runs(self, column: ColumnInFiles, layouts: Layouts) -> list[tuple[Run, ...]]:
+        """What each block needs of a column. The pages of split groups are indexed now."""
+        key = column.name, tuple(layouts)
+        if key not in self._runs:
+            tables = self._tables(column, layouts)
+            totals = [_running_counts(counts) for _, _, counts in tables]
+
+            def run(index: int, start: int, stop: int, _: int) -> Run:
+                reader, table, _counts = tables[index]
+                unknown, *counts = (
+                    b - a for a, b in zip(totals[index][start], totals[index][stop])
+                )
+                constant = None if reader else column.in_files[index].constant
+                promised = tuple(counts) if counts and not unknown else None
+                return Run(reader, table[start:stop], promised, constant)
+
+            self._runs[key] = [tuple(run(*own) for own in block) for block in self._blocks]
+        return self._runs[key]
 
 
-def plan_blocks(
-    files: Sequence[tuple[Source, list[Group]]], target: Target, blocksize: int, known_sizes: bool
-) -> list[BlockPlan]:
-    blocks: list[list[tuple[Source, Piece]]] = []
-    total, is_open = 0.0, False
-    for (source, _), pieces in zip(files, _pieces(files, target, blocksize, known_sizes)):
-        weights = [_weight(source, piece, target) for piece in pieces]
-        # Joining two files costs a copy, which is spared if both make fair blocks alone.
-        is_open = is_open and min(total, sum(weights)) < blocksize / 3
-        for piece, weight in zip(pieces, weights):
-            is_whole = piece.rows == piece.group.rows and not piece.parts
-            if not (is_open and is_whole and total + weight / 2 <= blocksize):
-                blocks.append([])
-                total = 0.0
-            blocks[-1].append((source, piece))
-            total, is_open = total + weight, is_whole
-    return [tuple(_runs(block)) for block in blocks]
+def _fill(table: NDArray, counts: NDArray, placed: Placed) -> None:
+    table[:, PLACE:] = placed.places
+    counts[:] = placed.counts if placed.counts.shape == counts.shape else UNKNOWN
 
 
-def _runs(block: list[tuple[Source, Piece]]) -> Iterator[Run]:
-    for _, entries in groupby(block, key=lambda entry: id(entry[0])):
-        sources, pieces = zip(*entries)
-        yield Run(sources[0], pieces)
+def _running_counts(counts: NDArray) -> list[list[int]]:
+    """Running totals over pieces: of those whose counts are unknown, and then of each level."""
+    columns = np.column_stack([(counts == UNKNOWN).any(axis=1), counts])
+    return np.vstack(
+        [np.zeros_like(columns, shape=columns.shape[1]), columns.cumsum(axis=0)]
+    ).tolist()

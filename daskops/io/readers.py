@@ -1,41 +1,161 @@
 """The public readers."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
 
 from daskops import settings
-from daskops.arrow.target import Request
-from daskops.io import array_folders, dataframe, in_memory, npy, zarr_group
-from daskops.io.discover import find_files
-from daskops.io.ipc_source import open_ipc
-from daskops.io.read_graph import read_files
-from daskops.ragged.shapes import as_dtype, partial_shape
+from daskops.arrow.target import ListOptions
+from daskops.formats.filters import Filter
+from daskops.io import array_folders, dataframe, discover, in_memory, npy, scan, zarr_group
+from daskops.io.catalog import Catalog, MissingColumns
+from daskops.ragged import assembling
+from daskops.ragged.shapes import as_dtype, at_least, partial_shape
+from daskops.ragged.table import Table, as_column
 from daskops.ragged.tensor_list import TensorList
+from daskops.storage.listing import list_paths
+from daskops.storage.locate import StorageOptions
+
+_LIST_OPTIONS = "dtype", "complex", "fill_value", "element_shape", "ragged_rank"
 
 
-def _request(
-    column: str | None,
-    keep: Iterable[str] | str,
-    dtype: Any,
-    complex: bool | None,
-    fill_value: Any,
-    element_shape: Any,
-) -> Request:
-    names = (keep,) if isinstance(keep, str) else tuple(dict.fromkeys(keep))
-    if not all(isinstance(name, str) for name in (*names, "" if column is None else column)):
-        raise TypeError(
-            f"column= is one name and keep= a list of names, not {column!r} and {keep!r}"
-        )
-    dtype = None if dtype is None else as_dtype(dtype).newbyteorder("=")
-    return Request(
-        column,
-        names,
-        dtype,
-        None if complex is None else bool(complex),
-        fill_value,
-        partial_shape(element_shape),
+def _names(given: Iterable[str] | str, argument: str) -> tuple[str, ...]:
+    names = (given,) if isinstance(given, str) else tuple(given)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{argument}= is a list of names, not {given!r}")
+    return tuple(dict.fromkeys(names))
+
+
+def _kept(column: str | None, keep: Iterable[str] | str) -> tuple[str, ...]:
+    if not isinstance(column, str | None):
+        raise TypeError(f"column= is one name, not {column!r}; read_table reads several")
+    return _names(keep, "keep")
+
+
+def _list_options(
+    dtype: Any = None,
+    complex: bool | None = None,
+    fill_value: Any = None,
+    element_shape: Any = None,
+    ragged_rank: int | None = None,
+) -> ListOptions:
+    return ListOptions(
+        dtype=None if dtype is None else as_dtype(dtype).newbyteorder("="),
+        complex=None if complex is None else bool(complex),
+        fill_value=fill_value,
+        element_shape=partial_shape(element_shape),
+        ragged_rank=None if ragged_rank is None else at_least(ragged_rank, 1, "ragged_rank"),
     )
+
+
+def _options_by_column(given: Mapping[str, Mapping[str, Any]] | None) -> dict[str, ListOptions]:
+    for name, options in (given or {}).items():
+        if not isinstance(options, Mapping) or options.keys() - _LIST_OPTIONS:
+            raise TypeError(
+                f"column_options[{name!r}] must be a dict with some of the keys "
+                f"{', '.join(_LIST_OPTIONS)}, not {options!r}"
+            )
+    return {name: _list_options(**options) for name, options in (given or {}).items()}
+
+
+def _filter(filters: Any, missing_columns: str) -> Filter | None:
+    if missing_columns not in ("error", "null"):
+        raise ValueError(f"missing_columns must be 'error' or 'null', not {missing_columns!r}")
+    return None if filters is None else Filter.of(filters)
+
+
+def _read_list(
+    format: str,
+    path: Any,
+    column: str | None,
+    *,
+    keep: Iterable[str] | str,
+    options: ListOptions,
+    filters: Any,
+    missing_columns: MissingColumns,
+    blocksize: int | str,
+    known_sizes: bool,
+    storage_options: StorageOptions,
+) -> TensorList:
+    kept, size = _kept(column, keep), settings.blocksize(blocksize)
+    row_filter = _filter(filters, missing_columns)
+    found = discover.find_files(path, format, storage_options)
+    names = None if column is None else [column, *kept]
+    catalog = Catalog(found, format, names, row_filter, missing_columns)
+    name = catalog.only_list_column(options.complex, kept) if column is None else column
+    return TensorList(scan.read_list(catalog, name, kept, options, row_filter, size, known_sizes))
+
+
+def read_table(
+    path: Any,
+    columns: Iterable[str] | str | None = None,
+    *,
+    filters: Any = None,
+    column_options: Mapping[str, Mapping[str, Any]] | None = None,
+    missing_columns: MissingColumns = "error",
+    blocksize: int | str = "auto",
+    known_sizes: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Table:
+    """Read Parquet or Arrow IPC files, or an npy or Zarr output, lazily. The format is detected.
+
+    A column is read only if a result needs it. The other arguments are those of `read_parquet`.
+
+    Parameters
+    ----------
+    columns
+        Names, dotted paths into structs, or Hive partition keys; by default all. Blocks are sized
+        for these together, so name them if they are a small part of a wide file.
+    column_options
+        For a list column by name, any of `read_parquet`'s ``dtype``, ``complex``, ``fill_value``,
+        ``element_shape`` and ``ragged_rank``. By default, every level of lists is kept.
+
+    Examples
+    --------
+    >>> _ = do.to_parquet(do.table({"run": [6, 7], "pt": [[1.5], [2.5, 3.5]]}), "events")
+    >>> do.read_table("events", filters=[("run", ">=", 7)])["pt"].to_list()
+    [array([2.5, 3.5])]
+    """
+    names = None if columns is None else _names(columns, "columns")
+    options, size = _options_by_column(column_options), settings.blocksize(blocksize)
+    row_filter = _filter(filters, missing_columns)
+    format, found = discover.find_format(list_paths(path, storage_options))
+    if found is None or format not in ("parquet", "ipc"):
+        if options:
+            raise ValueError(f"column_options= is for Parquet and Arrow IPC, and this is {format}")
+        only = path[0] if isinstance(path, list | tuple) else path
+        folder = array_folders.open_folder(only, format, storage_options)
+        rows = (npy.read_npy if format == "npy" else zarr_group.read_zarr)(folder, size)
+        return Table(array_folders.as_table(folder, rows, names, row_filter, known_sizes))
+    wanted = None if names is None else [*names, *options]
+    catalog = Catalog(found, format, wanted, row_filter, missing_columns)
+    return Table(scan.read_table(catalog, names, options, row_filter, size, known_sizes))
+
+
+def table(data: Any, *, blocksize: int | str = "auto") -> Table:
+    """Make a table of a dict of lists, tables and arrays, or of an object with Arrow's interface.
+
+    The columns of a dict must have equally many rows. They take the blocks of the lists among
+    them; `blocksize` is for data that is in memory.
+
+    Examples
+    --------
+    >>> ids = do.tensor_list([[1, 2], [3]])
+    >>> do.table({"ids": ids, "size": ids.lengths}).compute().to_pydict()
+    {'ids': [[1, 2], [3]], 'size': [2, 1]}
+    """
+    if isinstance(data, TensorList):
+        return data.to_table()
+    if isinstance(data, Table):
+        return data
+    size = settings.blocksize(blocksize)
+    if isinstance(data, Mapping):
+        return Table(assembling.from_mapping({n: as_column(own) for n, own in data.items()}, size))
+    if not in_memory.is_arrow(data):
+        raise TypeError(
+            "table takes a dict of columns or an object with the Arrow C interface, not "
+            f"{type(data).__name__}"
+        )
+    return Table(in_memory.table_from_arrow(data, size))
 
 
 def read_parquet(
@@ -47,6 +167,9 @@ def read_parquet(
     complex: bool | None = None,
     fill_value: Any = None,
     element_shape: Any = None,
+    ragged_rank: int = 1,
+    filters: Any = None,
+    missing_columns: MissingColumns = "error",
     blocksize: int | str = "auto",
     known_sizes: bool = True,
     storage_options: Mapping[str, Any] | None = None,
@@ -70,10 +193,17 @@ def read_parquet(
         Stands for a null value inside a row. Without it that is NaN, or an error in integers.
     element_shape
         A row's shape, None or -1 for unknown. It is checked; flat rows are reshaped to it.
+    ragged_rank
+        How many levels of lists may vary in length. Lists below those must all be equally long.
+    filters
+        A ``pyarrow.compute`` expression, or tuples such as ``[("run", ">=", 7)]``. It may name
+        any column or partition key, and what paths or statistics rule out is not read.
+    missing_columns
+        ``"null"`` fills a column with nulls in the files that lack it.
     blocksize
         The decoded size to aim for in a block, in bytes or like ``"32MiB"``.
     known_sizes
-        False skips counting values, unless a row group has to be split.
+        False skips counting values, and the rows that `filters` leaves.
     storage_options
         Passed to fsspec.
 
@@ -83,15 +213,18 @@ def read_parquet(
     >>> do.read_parquet("tokens").to_list()
     [array([1, 2]), array([3])]
     """
-    from daskops.io.parquet_source import open_parquet  # imports numba
-
-    request, size = (
-        _request(column, keep, dtype, complex, fill_value, element_shape),
-        settings.blocksize(blocksize),
+    return _read_list(
+        "parquet",
+        path,
+        column,
+        keep=keep,
+        options=_list_options(dtype, complex, fill_value, element_shape, ragged_rank),
+        filters=filters,
+        missing_columns=missing_columns,
+        blocksize=blocksize,
+        known_sizes=known_sizes,
+        storage_options=storage_options,
     )
-    opener = partial(open_parquet, limits=settings.limits(), pyarrow_only=settings.forces_pyarrow())
-    files = find_files(path, "parquet", storage_options)
-    return TensorList(read_files("read-parquet", files, opener, request, size, known_sizes))
 
 
 def read_ipc(
@@ -103,6 +236,9 @@ def read_ipc(
     complex: bool | None = None,
     fill_value: Any = None,
     element_shape: Any = None,
+    ragged_rank: int = 1,
+    filters: Any = None,
+    missing_columns: MissingColumns = "error",
     blocksize: int | str = "auto",
     known_sizes: bool = True,
     storage_options: Mapping[str, Any] | None = None,
@@ -117,13 +253,18 @@ def read_ipc(
     >>> do.read_ipc("bursts").dtype
     dtype('complex128')
     """
-    request, size = (
-        _request(column, keep, dtype, complex, fill_value, element_shape),
-        settings.blocksize(blocksize),
+    return _read_list(
+        "ipc",
+        path,
+        column,
+        keep=keep,
+        options=_list_options(dtype, complex, fill_value, element_shape, ragged_rank),
+        filters=filters,
+        missing_columns=missing_columns,
+        blocksize=blocksize,
+        known_sizes=known_sizes,
+        storage_options=storage_options,
     )
-    opener = partial(open_ipc, limits=settings.limits(), memory_map=settings.maps_memory())
-    files = find_files(path, "ipc", storage_options)
-    return TensorList(read_files("read-ipc", files, opener, request, size, known_sizes))
 
 
 def from_arrow(
@@ -135,6 +276,7 @@ def from_arrow(
     complex: bool | None = None,
     fill_value: Any = None,
     element_shape: Any = None,
+    ragged_rank: int = 1,
     blocksize: int | str = "auto",
     known_sizes: bool = True,
 ) -> TensorList:
@@ -149,8 +291,9 @@ def from_arrow(
     >>> do.from_arrow(pa.array([[1, 2], None, [3]])).to_list()
     [array([1, 2]), None, array([3])]
     """
-    request = _request(column, keep, dtype, complex, fill_value, element_shape)
-    return TensorList(in_memory.from_arrow(data, request, settings.blocksize(blocksize)))
+    options = _list_options(dtype, complex, fill_value, element_shape, ragged_rank)
+    size = settings.blocksize(blocksize)
+    return TensorList(in_memory.from_arrow(data, column, _kept(column, keep), options, size))
 
 
 def from_dataframe(
@@ -162,6 +305,7 @@ def from_dataframe(
     complex: bool | None = None,
     fill_value: Any = None,
     element_shape: Any = None,
+    ragged_rank: int = 1,
     blocksize: int | str = "auto",
     known_sizes: bool = True,
 ) -> TensorList:
@@ -177,10 +321,10 @@ def from_dataframe(
     >>> do.from_dataframe(dd.from_pandas(pd.DataFrame({"x": lists}), 2), "x").to_list()
     [array([1, 2]), array([3])]
     """
-    request = _request(column, keep, dtype, complex, fill_value, element_shape)
-    return TensorList(
-        dataframe.from_dataframe(frame, request, settings.blocksize(blocksize), known_sizes)
-    )
+    options = _list_options(dtype, complex, fill_value, element_shape, ragged_rank)
+    request = dataframe.Request(column, _kept(column, keep), options)
+    size = settings.blocksize(blocksize)
+    return TensorList(dataframe.from_dataframe(frame, request, size, known_sizes))
 
 
 def read_npy(
@@ -194,10 +338,9 @@ def read_npy(
     >>> do.read_npy("flat").to_list()
     [array([1, 2]), None, array([3])]
     """
+    folder = array_folders.open_folder(path, "npy", storage_options)
     return TensorList(
-        npy.read_npy(
-            array_folders.open_folder(path, "npy", storage_options), settings.blocksize(blocksize)
-        )
+        array_folders.as_list(folder, npy.read_npy(folder, settings.blocksize(blocksize)))
     )
 
 
@@ -213,4 +356,5 @@ def read_zarr(
     [array([1, 2]), array([3])]
     """
     folder = array_folders.open_folder(path, "zarr", storage_options)
-    return TensorList(zarr_group.read_zarr(folder, settings.blocksize(blocksize)))
+    rows = zarr_group.read_zarr(folder, settings.blocksize(blocksize))
+    return TensorList(array_folders.as_list(folder, rows))

@@ -1,19 +1,21 @@
 """Write a folder of Parquet or Arrow IPC files, one for each block."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from daskops.arrow.export import to_record_batch
-from daskops.io.output import Folder, Output
-from daskops.ragged import streams
-from daskops.ragged.iterate import arrow_schema, with_kept
-from daskops.ragged.rows import Rows
+from daskops.arrow.nesting import is_list, level_of, storage_of, storage_type
+from daskops.graph import streams
+from daskops.graph.running import collect
+from daskops.graph.streams import Bundle
+from daskops.kernels.arrays import is_standard_number
+from daskops.ragged.collecting import arrow_bundles, as_batch, as_table, schema_of
+from daskops.ragged.columns import ListColumn
+from daskops.ragged.rows import ListRows, Rows
+from daskops.storage.output import Output, Staging
 
-Encoder = Callable[[Any, pa.RecordBatch], None]
+Encoder = Callable[[BinaryIO, pa.RecordBatch], None]
 
 
 class Written(NamedTuple):
@@ -21,85 +23,59 @@ class Written(NamedTuple):
 
     rows: int
     values: int
-    """Steps along the ragged axis, in all the rows."""
+    """What the rows' lengths add up to; for a table, in all its list columns."""
     nbytes: int
     """The size of the data files."""
 
 
-def file_schema(rows: Rows, column: str | None) -> pa.Schema:
-    if rows.dtype.kind not in "biufc":  # no reader of ours could take it back
-        raise TypeError(
-            f"rows are written as numbers or bools, not {rows.dtype}; cast with astype()"
-        )
-    return arrow_schema(rows, rows.name if column is None else column)
+class _PartWriter(NamedTuple):
+    staging: Staging
+    schema: pa.Schema
+    encode: Encoder
+    counted: Sequence[int]
+    """The columns whose values are counted."""
 
 
-def _write_parquet(sink: Any, batch: pa.RecordBatch, **options: Any) -> None:
-    with pq.ParquetWriter(sink, batch.schema, **options) as writer:
-        writer.write_batch(batch)
-
-
-def parquet_encoder(rows: Rows, schema: pa.Schema, compression: str | None) -> Encoder:
-    if 0 in rows.inner:
-        raise ValueError(f"Parquet cannot hold rows of shape {rows.element_shape}; use to_ipc")
-    options: dict[str, Any] = {"compression": compression or "none", "write_batch_size": 2**16}
-    trial = pa.BufferOutputStream()
-    try:
-        pq.ParquetWriter(trial, schema, **options).close()
-    except pa.ArrowNotImplementedError as error:
-        raise TypeError(f"Parquet cannot hold a kept column ({error}); use to_ipc") from None
-    except (pa.ArrowException, OSError):
-        raise ValueError(
-            f"compression={compression!r} is not a codec that Parquet has here"
-        ) from None
-    if (
-        rows.dtype.kind in "fc"
-    ):  # measured values rarely repeat, and finding that out takes a third of the time
-        leaves = pq.ParquetFile(pa.BufferReader(trial.getvalue())).schema
-        options["use_dictionary"] = [
-            leaves.column(i).path for i in range(1 + (rows.dtype.kind == "c"), len(leaves))
-        ]
-    return partial(_write_parquet, **options)
-
-
-def _write_ipc(sink: Any, batch: pa.RecordBatch, compression: str | None) -> None:
-    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
-    with pa.ipc.new_file(sink, batch.schema, options=options) as writer:
-        writer.write_batch(batch)
-
-
-def ipc_encoder(compression: str | None) -> Encoder:
-    if compression not in (None, "lz4", "zstd"):
-        raise ValueError(f"compression must be None, 'lz4' or 'zstd', not {compression!r}")
-    return partial(_write_ipc, compression=compression)
-
-
-def _write_part(
-    bundle: tuple[Any, ...],
-    place: tuple[int, str],
-    folder: Folder,
-    schema: pa.Schema,
-    encode: Encoder,
-) -> Written | None:
-    (block, *kept), (index, name) = bundle, place
-    if index and not len(block):  # the first part is always there, to carry the schema
+def _write_part(place: tuple[int, str], bundle: Bundle, writer: _PartWriter) -> Written | None:
+    index, name = place
+    batch = as_batch(bundle, writer.schema)
+    if index and not len(batch):  # the first part is always there, to carry the schema
         return None
-    batch = to_record_batch(schema, block, kept)
-    with folder.create(name) as sink:
-        encode(sink, batch)
+    with writer.staging.create(name) as sink:
+        writer.encode(sink, batch)
         size = sink.tell()
-    return Written(len(block), len(batch.column(0).values), size)
+    values = sum(int(level_of(storage_of(bundle[i])).lengths.sum()) for i in writer.counted)
+    return Written(len(batch), values, size)
 
 
-def write_parts(
-    rows: Rows, output: Output, schema: pa.Schema, suffix: str, encode: Encoder
-) -> Written:
-    names = [output.part_name(i, rows.block_count, suffix) for i in range(rows.block_count)]
-    label = f"write-{output.format}"
-    write = partial(_write_part, folder=output.folder, schema=schema, encode=encode)
-    with output:
-        parts = streams.collect(
-            streams.apply_each(label, write, with_kept(rows, label), list(enumerate(names)))
-        )
-        output.commit({name: part.nbytes for name, part in zip(names, parts) if part}, {}, schema)
-    return Written(*map(sum, zip(*filter(None, parts))))
+class Parts:
+    """A list or a table that is to be written. What could not be read back is refused now."""
+
+    def __init__(self, rows: Rows, column: str | None) -> None:
+        if column is not None and not isinstance(rows, ListRows):
+            raise TypeError("column= names a list; a table's columns are renamed with rename()")
+        self._rows = as_table(rows, column, canonical=True) if isinstance(rows, ListRows) else rows
+        for own in self._rows.columns.values():
+            if isinstance(own, ListColumn) and not is_standard_number(own.type.dtype):
+                raise TypeError(
+                    f"rows are written as numbers or bools, not {own.type.dtype}; "
+                    "cast with astype()"
+                )
+        self.schema = schema_of(self._rows)
+        lists = [i for i, field in enumerate(self.schema) if is_list(storage_type(field.type))]
+        self._counted = [0] if isinstance(rows, ListRows) else lists
+
+    def write(self, output: Output, suffix: str, encode: Encoder) -> Written:
+        count, label = self._rows.cuts.count, f"write-{output.format}"
+        names = [output.part_name(index, count, suffix) for index in range(count)]
+        with output.writing() as staging:
+            writer = _PartWriter(staging, self.schema, encode, self._counted)
+            bundles, places = arrow_bundles(self._rows, label), list(enumerate(names))
+            parts = collect(
+                streams.apply(
+                    label, _write_part, bundles, each=places, token=output.run, writer=writer
+                )
+            )
+            sizes = {name: part.nbytes for name, part in zip(names, parts) if part}
+            output.commit(sizes, {}, self.schema)
+        return Written(*map(sum, zip(*filter(None, parts))))

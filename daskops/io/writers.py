@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from daskops import settings
+from daskops.formats.ipc.write import ipc_encoder
 from daskops.io import npy, zarr_group
-from daskops.io.output import Output
-from daskops.io.write_parts import Written, file_schema, ipc_encoder, parquet_encoder, write_parts
-from daskops.ragged.tensor_list import TensorList, rows_of
+from daskops.io.write_parts import Parts, Written
+from daskops.ragged.table import Table, rows_or_table
+from daskops.ragged.tensor_list import TensorList
+from daskops.storage.locate import locate_output
 
 
 def to_parquet(
-    rows: TensorList,
+    rows: TensorList | Table,
     path: Any,
     *,
     column: str | None = None,
@@ -24,11 +26,11 @@ def to_parquet(
     Parameters
     ----------
     rows
-        The list. Its kept columns are written too; complex values become ``struct<real, imag>``.
+        A table, or a list with its kept columns. Complex values become ``struct<real, imag>``.
     path
         The folder, or its fsspec URL.
     column
-        The rows' name; by default the one they were read under, or else ``"values"``.
+        A list's name; by default the one they were read under, or else ``"values"``.
     compression
         One of pyarrow's codecs, or None.
     overwrite
@@ -41,16 +43,17 @@ def to_parquet(
     >>> do.to_parquet(do.tensor_list([[1, 2], [3]]), "tokens").rows
     2
     """
-    state = rows_of(rows, "to_parquet")
-    schema = file_schema(state, column)
-    encode = parquet_encoder(state, schema, compression)
-    return write_parts(
-        state, Output(path, "parquet", overwrite, storage_options), schema, ".parquet", encode
+    from daskops.formats.parquet.write import parquet_encoder  # imports numba
+
+    parts = Parts(rows_or_table(rows, "to_parquet"), column)
+    encode = parquet_encoder(parts.schema, compression)
+    return parts.write(
+        locate_output(path, "parquet", overwrite, storage_options), ".parquet", encode
     )
 
 
 def to_ipc(
-    rows: TensorList,
+    rows: TensorList | Table,
     path: Any,
     *,
     column: str | None = None,
@@ -65,19 +68,12 @@ def to_ipc(
     >>> do.to_ipc(do.tensor_list([[1, 2], [3]]), "tokens").values
     3
     """
-    state = rows_of(rows, "to_ipc")
-    schema = file_schema(state, column)
-    return write_parts(
-        state,
-        Output(path, "ipc", overwrite, storage_options),
-        schema,
-        ".arrow",
-        ipc_encoder(compression),
-    )
+    parts, encode = Parts(rows_or_table(rows, "to_ipc"), column), ipc_encoder(compression)
+    return parts.write(locate_output(path, "ipc", overwrite, storage_options), ".arrow", encode)
 
 
 def to_npy(
-    rows: TensorList,
+    rows: TensorList | Table,
     path: Any,
     *,
     overwrite: bool = False,
@@ -86,7 +82,7 @@ def to_npy(
     """Write ``tensor.npy`` and ``lengths.npy`` in a folder, which appears whole or not at all.
 
     ``is_null.npy`` is added if a row is null, and a file for each kept column, which must be
-    numeric. Unknown sizes are computed first.
+    numeric. A table may have one list column. Unknown sizes are computed first.
 
     Examples
     --------
@@ -94,11 +90,12 @@ def to_npy(
     >>> np.load("flat/tensor.npy"), np.load("flat/lengths.npy")
     (array([1, 2, 3]), array([2, 1]))
     """
-    return npy.write_npy(rows_of(rows, "to_npy"), Output(path, "npy", overwrite, storage_options))
+    state = rows_or_table(rows, "to_npy")
+    return npy.write_npy(state, locate_output(path, "npy", overwrite, storage_options))
 
 
 def to_zarr(
-    rows: TensorList,
+    rows: TensorList | Table,
     path: Any,
     *,
     overwrite: bool = False,
@@ -113,8 +110,8 @@ def to_zarr(
     >>> zarr.open("rows.zarr")["lengths"][:]
     array([2, 1])
     """
-    return zarr_group.write_zarr(
-        rows_of(rows, "to_zarr"),
-        Output(path, "zarr", overwrite, storage_options),
-        settings.blocksize(),
+    state, output = (
+        rows_or_table(rows, "to_zarr"),
+        locate_output(path, "zarr", overwrite, storage_options),
     )
+    return zarr_group.write_zarr(state, output, settings.blocksize())

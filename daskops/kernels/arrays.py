@@ -1,6 +1,7 @@
 """Small helpers on NumPy arrays that every layer uses."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,14 +35,6 @@ def owned(array: NDArray) -> NDArray:
     )
 
 
-def offsets_of(lengths: npt.ArrayLike) -> NDArray:
-    """Where each row starts, followed by where the last one ends."""
-    lengths = np.asarray(lengths, np.int64)
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
-
-
 def row_of(position: int, lengths: NDArray) -> int:
     """The row that holds the value at `position`."""
     return int(np.searchsorted(np.cumsum(lengths), position, side="right"))
@@ -62,6 +55,11 @@ def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or dtype.name == "bfloat16"
 
 
+def is_standard_number(dtype: DType) -> bool:
+    """Whether it is one of NumPy's own numbers or bools; ml_dtypes' float8 claims their kind."""
+    return dtype.kind in "biufc" and dtype.type.__module__ == "numpy"
+
+
 def exact_scalar(value: Any, dtype: DType, argument: str) -> NDArray:
     """`value` as a 0-d array of `dtype`, refusing what a cast would change beyond rounding."""
     problem = ValueError(f"{argument}={value!r} does not fit the dtype {dtype}")
@@ -76,4 +74,53 @@ def exact_scalar(value: Any, dtype: DType, argument: str) -> NDArray:
         raise problem
     if dtype.kind in "fc" and np.isinf(cast) and not np.isinf(given):
         raise problem
+    if dtype.kind in "SU" and cast != given.astype(dtype.kind):
+        raise problem
+    if dtype.kind in "mM" and given.dtype.kind in "mM" and cast != given and not np.isnat(given):
+        raise problem
     return cast
+
+
+def wide_enough(dtype: DType, *values: Any) -> DType:
+    """The dtype, widened if it is text and one of the values would be cut short in it."""
+    if dtype.kind not in "SU":
+        return dtype
+    return np.result_type(dtype, *(np.asarray(value).astype(dtype.kind) for value in values))
+
+
+def exact_array(value: Any) -> NDArray:
+    """``np.asarray``, except that Python's integers are not rounded to floats on the way."""
+    array = np.asarray(value)
+    if hasattr(value, "dtype") or array.dtype.kind not in "fc" or not (abs(array) >= 2**53).any():
+        return array
+    given = np.array(value, object)
+    integers = [int(number) for number in given.flat if isinstance(number, int | np.integer)]
+    if len(integers) == given.size and min(integers) >= 0:
+        return given.astype(np.uint64)
+    if rounded := [number for number in integers if float(number) != number]:
+        raise _would_round(rounded[0])
+    return array
+
+
+def exact_common_dtype(arrays: Sequence[NDArray]) -> DType:
+    """``np.result_type``, except that it refuses to round an integer."""
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    integers = [array for array in arrays if array.dtype.kind in "iu" and array.itemsize == 8]
+    if dtype.kind not in "fc" or not integers:
+        return dtype
+    if all(array.dtype.kind in "biu" for array in arrays):
+        if all(array.min(initial=0) >= 0 for array in arrays):
+            return np.dtype(np.uint64)
+        if all(array.max(initial=0) < 2**63 for array in arrays):
+            return np.dtype(np.int64)
+    for array in integers:
+        for number in array[(array > 2**53) | (array < -(2**53))].tolist():
+            if float(number) != number:
+                raise _would_round(number)
+    return dtype
+
+
+def _would_round(number: int) -> TypeError:
+    return TypeError(
+        f"no dtype holds both {number} and the other values exactly; pass dtype=, or cast first"
+    )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from daskops.kernels.arrays import DType, NDArray, kernel_input
+from daskops.kernels.memory import allocate
 
 _MAGNITUDE_BITS = np.uint16(0x7FFF)
 _INFINITY_BITS = {"float16": np.uint16(0x7C00), "bfloat16": np.uint16(0x7F80)}
@@ -20,7 +21,7 @@ def _part(block: Any, index: int, tout: DType) -> Any:
     if _is_numpy(block) and block.dtype == np.complex64 and tout == np.float32:
         from daskops.kernels import elementwise_jit
 
-        out = np.empty(block.shape, tout)
+        out = allocate(block.shape, tout)
         parts = kernel_input(block).reshape(-1).view(tout)
         elementwise_jit.every_other(parts[index:], out.reshape(-1))
         return out
@@ -49,7 +50,7 @@ def complex_abs(block: Any, tout: DType) -> Any:
     if _is_numpy(block) and block.dtype == np.complex64:
         from daskops.kernels import elementwise_jit
 
-        out = np.empty(block.shape, tout)
+        out = allocate(block.shape, tout)
         parts = kernel_input(block).reshape(-1).view(np.float32)
         flat, word = out.reshape(-1), f"u{tout.itemsize}"
         elementwise_jit.magnitudes(parts, flat, flat.view(word), tout.type(np.inf).view(word))
@@ -75,7 +76,7 @@ def make_complex(real: Any, imag: Any) -> Any:
 def _half_bits_between(block: NDArray, low: np.uint16, high: np.uint16) -> NDArray:
     from daskops.kernels import elementwise_jit
 
-    out = np.empty(block.shape, bool)
+    out = allocate(block.shape, bool)
     bits = kernel_input(block).reshape(-1).view(np.uint16)
     elementwise_jit.magnitude_bits_between(bits, low, high, out.reshape(-1))
     return out

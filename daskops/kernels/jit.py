@@ -1,21 +1,49 @@
 """The one way that loops are compiled."""
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 
 Kernel = Callable[..., Any]
+
+
+def _fingerprint() -> str:
+    """Stands for the source of every loop, and so for all that one loop may call."""
+    package = Path(__file__).parent.parent
+    sources = sorted([*package.glob("*/*jit.py"), *package.glob("*/*/*jit.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:10]
+
+
+_FINGERPRINT = _fingerprint()
+
+
+class _OptionalCache(FunctionCache):
+    """A cache whose failures, such as a full disk or a damaged file, only cost time."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(Exception):
+            return super().load_overload(sig, target_context)
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
 
 
 def jit(function: Kernel, **options: Any) -> Kernel:
     """Compile on first call. Serial: ``parallel=True`` can abort under Dask's threads."""
     options.setdefault("nogil", True)
-    options["error_model"] = "numpy"
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return numba.njit(**options)(function)
+    # numba notices a change to a loop's own file only. The name goes into the cache's key.
+    function.__qualname__ += f"_{_FINGERPRINT}"
+    compiled = numba.njit(error_model="numpy", **options)(function)
+    with suppress(RuntimeError, OSError):  # no folder is writable
+        compiled._cache = _OptionalCache(function)
+    return compiled
 
 
 def jit_brief(function: Kernel) -> Kernel:

@@ -33,6 +33,17 @@ class Reduction:
     combine: Callable[[NDArray, NDArray, NDArray, Options], Any]  # sizes, values, extras
     identity: Any = None  # the result for no values, if there is one
 
+    def result_dtype(self, dtype: DType, wanted: Any = None) -> DType:
+        cast = {} if wanted is None else {"dtype": np.dtype(wanted)}
+        return np.asarray(self.numpy(np.ones(1, dtype), **cast)).dtype
+
+    def define(self, row: NDArray, axes: tuple[int, ...], options: Options) -> NDArray:
+        """NumPy's answer for one row, with floats accumulated in double precision."""
+        wide = row.astype(np.result_type(row, float)) if row.dtype.kind in "fc" else row
+        flat = merge_axes_into_rows(wide, np.zeros(0, np.int64), axes[1:])[0]
+        extra = {"ddof": options.ddof} if options.ddof else {}
+        return np.asarray(self.numpy(flat, axis=0, **extra)).astype(options.dtype)
+
 
 def _loops() -> Any:
     from daskops.kernels import reductions_jit

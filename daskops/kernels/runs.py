@@ -3,8 +3,19 @@
 import math
 
 import numpy as np
+import numpy.typing as npt
 
-from daskops.kernels.arrays import NDArray, kernel_input, offsets_of
+from daskops.kernels.arrays import NDArray, kernel_input
+from daskops.kernels.memory import allocate
+
+
+def offsets_of(lengths: npt.ArrayLike) -> NDArray:
+    """Where each row starts, followed by where the last one ends."""
+    lengths = np.asarray(lengths, np.int64)
+    offsets = allocate(len(lengths) + 1, np.int64)
+    offsets[0] = 0
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
 
 
 def run_positions(starts: NDArray, counts: NDArray, step: int = 1) -> NDArray:
@@ -39,7 +50,7 @@ def copy_runs(
 def gather_runs(source: NDArray, starts: NDArray, counts: NDArray) -> NDArray:
     """The runs, end to end."""
     offsets = offsets_of(counts)
-    out = np.empty((offsets[-1], *source.shape[1:]), source.dtype)
+    out = allocate((offsets[-1], *source.shape[1:]), source.dtype)
     copy_runs(source, starts, out, offsets[:-1], counts)
     return out
 
@@ -52,3 +63,8 @@ def interleave(first: NDArray, second: NDArray, out: NDArray) -> NDArray:
     parts = [kernel_input(part.astype(out.dtype, copy=False)) for part in (first, second)]
     runs_jit.interleave(parts[0].view(word), parts[1].view(word), out.view(word))
     return out
+
+
+def repeat(entries: NDArray, counts: NDArray) -> NDArray:
+    """``np.repeat`` along axis 0."""
+    return np.repeat(entries, counts, axis=0)

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import numpy.typing as npt
 
-from daskops.kernels.arrays import NDArray, offsets_of
+from daskops.kernels.arrays import NDArray
 from daskops.kernels.block import Block
-from daskops.kernels.runs import copy_runs, gather_runs, run_positions
+from daskops.kernels.memory import allocate, filled
+from daskops.kernels.runs import copy_runs, gather_runs, offsets_of, run_positions
 
 _FAR = 2**62  # beyond any row, and safe to add to a length
 
@@ -37,26 +39,39 @@ def argsort(block: Block) -> Block:
     return block.with_values(out)
 
 
-def slice_rows(block: Block, window: slice) -> Block:
-    """``row[window]`` for each row."""
-    lengths, step = block.lengths, max(-_FAR, min(window.step or 1, _FAR))
+Bound = int | NDArray | None  # an array has one for each row
+
+
+def slice_runs(lengths: NDArray, start: Bound, stop: Bound, step: int) -> tuple[NDArray, NDArray]:
+    """Where ``row[start:stop:step]`` begins in each row, and how long it is."""
+    step = max(-_FAR, min(step, _FAR))
     low, high = (0, lengths) if step > 0 else (-1, lengths - 1)
 
-    def place(bound: int | None, default: NDArray | int) -> NDArray | int:
+    def place(bound: Bound, default: NDArray | int) -> NDArray:
         if bound is None:
-            return default
-        bound = max(-_FAR, min(bound, _FAR))
-        return np.clip(lengths + bound if bound < 0 else bound, low, high)
+            return np.broadcast_to(default, lengths.shape)
+        if isinstance(bound, int):
+            bound = max(-_FAR, min(bound, _FAR))
+            return np.clip(lengths + bound if bound < 0 else bound, low, high)
+        bound = _as_positions(bound)
+        return np.clip(np.where(bound < 0, lengths + bound, bound), low, high)
 
-    first = place(window.start, low if step > 0 else high)
-    stop = place(window.stop, high if step > 0 else low)
-    counts = np.maximum(-((first - stop) // step), 0)
-    starts = offsets_of(lengths)[:-1] + first
+    first, last = place(start, low if step > 0 else high), place(stop, high if step > 0 else low)
+    return first, np.maximum(last - first if step == 1 else -((first - last) // step), 0)
+
+
+def slice_rows(block: Block, start: Bound, stop: Bound, step: int) -> Block:
+    first, counts = slice_runs(block.lengths, start, stop, step)
+    starts = offsets_of(block.lengths)[:-1] + first
     if step == 1 or not block.values.size:
-        values = gather_runs(block.values, starts, counts)
-    else:
-        values = block.values[run_positions(starts, counts, step)]
-    return replace(block, values=values, lengths=counts)
+        return Block(gather_runs(block.values, starts, counts), counts)
+    return Block(block.values[run_positions(starts, counts, max(-_FAR, min(step, _FAR)))], counts)
+
+
+def _as_positions(indices: NDArray) -> NDArray:
+    if indices.dtype == np.uint64:
+        indices = np.minimum(indices, _FAR)
+    return indices.astype(np.int64, copy=False)
 
 
 def compress(block: Block, mask: NDArray) -> Block:
@@ -68,9 +83,7 @@ def compress(block: Block, mask: NDArray) -> Block:
 
 def take(block: Block, indices: NDArray, counts: NDArray, empty: NDArray | None) -> NDArray:
     """Index each row with its own `counts[row]` indices; an empty row gives `empty`."""
-    if indices.dtype == np.uint64:
-        indices = np.minimum(indices, _FAR)
-    indices = indices.astype(np.int64, copy=False)
+    indices = _as_positions(indices)
     across = (-1, *[1] * (indices.ndim - 1))
     lengths = np.repeat(block.lengths, counts).reshape(across)
     outside = (indices < -lengths) | (indices >= lengths)
@@ -106,19 +119,27 @@ def resize_null_rows(block: Block, null_lengths: NDArray | int) -> Block:
     return replace(block, values=values, lengths=lengths)
 
 
-def pad(values: NDArray, starts: NDArray, lengths: NDArray, length: int, value: NDArray) -> NDArray:
+def pad(
+    values: NDArray, starts: NDArray, lengths: NDArray, length: int, value: NDArray, side: str
+) -> NDArray:
     """The rows at `starts` as a dense (rows, length, ...) array, cut or filled with `value`."""
-    rows, inner = len(starts), values.shape[1:]
-    out = np.full((rows * length, *inner), value, values.dtype)
-    copy_runs(values, starts, out, np.arange(rows) * length, np.minimum(lengths, length))
+    rows, inner, counts = len(starts), values.shape[1:], np.minimum(lengths, length)
+    out, places = filled((rows * length, *inner), value), np.arange(rows) * length
+    places += length - counts if side == "left" else 0
+    copy_runs(values.astype(out.dtype, copy=False), starts, out, places, counts)
     return out.reshape(rows, length, *inner)
 
 
 def append_to_rows(block: Block, item: NDArray) -> NDArray:
     """All the values, with `item` after each row."""
-    out = np.empty((len(block.values) + len(block), *block.values.shape[1:]), block.values.dtype)
+    out = allocate((len(block.values) + len(block), *block.values.shape[1:]), item.dtype)
     starts = offsets_of(block.lengths)[:-1]
     moved = starts + np.arange(len(block))
-    copy_runs(block.values, starts, out, moved, block.lengths)
+    copy_runs(block.values.astype(item.dtype, copy=False), starts, out, moved, block.lengths)
     out[moved + block.lengths] = item
     return out
+
+
+def local_index(lengths: NDArray, dtype: npt.DTypeLike = np.int64) -> NDArray:
+    """Each value's position in its row."""
+    return run_positions(np.zeros(len(lengths), np.int64), lengths).astype(dtype, copy=False)

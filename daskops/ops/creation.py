@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from daskops.cluster import require_daskops_on_cluster
+from daskops.graph.cluster import check_environment
 from daskops.kernels.elementwise import allocate_like
 from daskops.ragged.shapes import as_dtype
 
@@ -40,7 +40,7 @@ def empty(shape: Any, dtype: Any, init: bool = False, *, chunks: Any = "auto") -
     shape = tuple(sizes.tolist())
     if min(shape, default=0) < 0 or math.prod(shape) >= 2**63:
         raise ValueError(f"shape {shape} has a negative size, or more than 2**63 values")
-    require_daskops_on_cluster()
+    check_environment()
     dtype = np.empty(0, dtype).dtype  # gives str its width
     # Blocks of da.empty are read-only views of one value, so they serve only to carry shapes.
     shapes = da.empty(

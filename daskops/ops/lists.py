@@ -1,44 +1,50 @@
 """Ops between a `TensorList` and tensors."""
 
-from dataclasses import replace
-from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 
 from daskops import settings
-from daskops.arrow.target import merge_shapes
-from daskops.kernels.arrays import NDArray, PartialShape, Shape, offsets_of
+from daskops.graph.arrays import as_dense
+from daskops.kernels.arrays import NDArray, PartialShape
 from daskops.kernels.block import Block
+from daskops.kernels.list_type import merge_shapes
 from daskops.kernels.within_rows import resize_null_rows
-from daskops.ragged import dense, parts, split, streams
-from daskops.ragged.align import as_dense
-from daskops.ragged.rows import Rows
+from daskops.ragged import dense, split
+from daskops.ragged.concatenate import with_shape
+from daskops.ragged.lazy import unwrapped
+from daskops.ragged.operation import Call, Lengths, Operation, PerRow, apply_to_list
+from daskops.ragged.rows import ListRows
 from daskops.ragged.shapes import as_dtype, partial_shape
 from daskops.ragged.sizing import compute_chunk_sizes
 from daskops.ragged.tensor_list import TensorList, rows_of
+from daskops.ragged.within import unchanged
+
+_NOT_GIVEN = np.iinfo(np.int64).min  # a size that leading_dims does not reach
 
 
 class ConcatResult(NamedTuple):
     """What `tensor_list_concat` returns."""
 
-    tensor: da.Array
-    """The elements, joined along axis 0."""
+    tensor: Any
+    """The elements, joined along axis 0: a dask array, or a list if they hold lists."""
     lengths: da.Array
     """Each element's size along axis 0, as int64."""
 
 
-def _give_shape(block: Block, inner: Shape) -> Block:
-    return block.with_values(block.values.reshape(0, *inner))
-
-
-def _with_shape(rows: Rows, wanted: PartialShape | None) -> Rows:
-    if rows.has_shape:
-        if wanted and merge_shapes(wanted[1:], rows.inner) is None:
+def _checked(
+    rows: ListRows, element_dtype: Any, element_shape: Any, ignores_first: bool = False
+) -> ListRows:
+    """The list, held to TensorFlow's attributes. One with no shape takes it from them."""
+    own, wanted = rows.type, _partial_shape(element_shape)
+    if element_dtype is not None and as_dtype(element_dtype) != own.dtype:
+        raise TypeError(f"element_dtype is {as_dtype(element_dtype)}, and the list is {own.dtype}")
+    if own.has_shape:
+        compared = (None, *wanted[1:]) if wanted and ignores_first else wanted
+        if compared and merge_shapes(compared, own.element_shape) is None:
             raise ValueError(
-                f"element_shape={wanted} does not fit elements of shape {rows.element_shape}"
+                f"element_shape={wanted} does not fit elements of shape {own.element_shape}"
             )
         return rows
     if wanted is None or None in wanted[1:]:
@@ -46,43 +52,51 @@ def _with_shape(rows: Rows, wanted: PartialShape | None) -> Rows:
             "the list has no element to take a shape from; element_shape= must give every size "
             "but the first"
         )
-    inner = tuple(size or 0 for size in wanted[1:])
-    return rows.with_data(
-        streams.apply("give-shape", _give_shape, rows.data, inner=inner),
-        inner=inner,
-        has_shape=True,
-    )
+    return rows.with_front(with_shape(rows.front, tuple(size or 0 for size in wanted[1:])))
 
 
-def _lead(block: Block, sizes: NDArray, length: int | None) -> Block:
-    beyond = np.flatnonzero(block.null_mask()[len(sizes) :])
-    if len(beyond) and length is None:
-        raise ValueError(
-            "leading_dims is too short to reach the null element at "
-            f"{block.name_row(len(sizes) + int(beyond[0]))}"
-        )
-    sizes = np.pad(sizes, (0, len(block) - len(sizes)), constant_values=length or 0)
+def _partial_shape(shape: Any) -> PartialShape | None:
+    """TensorFlow writes an unknown rank as -1."""
+    return None if isinstance(shape, int) and shape == -1 else partial_shape(shape)
+
+
+def _lead(block: Block, sizes: NDArray) -> Block:
+    if (unreached := (sizes == _NOT_GIVEN) & block.null_mask()).any():
+        row = block.name_row(int(unreached.argmax()))
+        raise ValueError(f"leading_dims is too short to reach the null element at {row}")
     if (sizes[block.null_mask()] < 0).any():
         raise ValueError("leading_dims gives a null element a negative size")
     return resize_null_rows(block, sizes)
 
 
-def _with_leading_dims(rows: Rows, leading_dims: Any) -> Rows:
-    sizes = np.asarray(leading_dims)
-    if sizes.ndim != 1:
-        raise ValueError(f"leading_dims must be 1-D, not of shape {sizes.shape}")
-    if sizes.size and sizes.dtype.kind not in "iu":
-        raise TypeError(f"leading_dims must be integers, not {sizes.dtype}")
-    if not sizes.size and rows.length is not None:  # how TensorFlow says that none are given
+def _led_lengths(block: Block, sizes: NDArray) -> NDArray:
+    return _lead(block.outline(), sizes).lengths
+
+
+LEAD = Operation(
+    name="leading_dims",
+    kernel=_lead,
+    definition=None,
+    lengths=Lengths.FROM_LENGTHS,
+    new_lengths=_led_lengths,
+    result=unchanged,
+    expands=True,
+)
+
+
+def _with_leading_dims(rows: ListRows, leading_dims: Any) -> ListRows:
+    given = np.asarray(leading_dims)
+    if given.ndim != 1:
+        raise ValueError(f"leading_dims must be 1-D, not of shape {given.shape}")
+    if given.size and given.dtype.kind not in "iu":
+        raise TypeError(f"leading_dims must be integers, not {given.dtype}")
+    length, total = rows.type.length, sum(rows.cuts.known_sizes("leading_dims="))
+    if not given.size and length is not None:  # how TensorFlow says that none are given
         return rows
-    edges = offsets_of(rows.known_row_counts("leading_dims="))
-    own = [sizes[start:stop].astype(np.int64) for start, stop in pairwise(edges)]
-    led = rows.reshape_rows(
-        lambda s: streams.apply_each("leading-dims", partial(_lead, length=rows.length), s, own),
-        length=None,
-        item_counts=None,
-    )
-    return compute_chunk_sizes(replace(led, columns={}))
+    sizes = np.full(total, _NOT_GIVEN if length is None else length)
+    sizes[: len(given)] = given[:total]
+    led = apply_to_list(Call(LEAD), rows.with_columns({}), PerRow(sizes, "leading_dims"))
+    return compute_chunk_sizes(led)
 
 
 def tensor_list_concat(
@@ -103,8 +117,9 @@ def tensor_list_concat(
     element_shape
         A partial shape, None or -1 for unknown. Its first entry is ignored, and the rest must fit.
     leading_dims
-        Sizes along axis 0, by position, for the null elements, which become zeros. Without it
-        they have the list's fixed first size, or else 0. With it, lengths are computed now.
+        Sizes along axis 0, by position, for the null elements, which become zeros. Without it,
+        or past its end, they have the list's fixed first size. If there is none, that is 0
+        without it, and an error past its end. With it, lengths are computed now.
 
     Examples
     --------
@@ -113,20 +128,19 @@ def tensor_list_concat(
     (array([1, 2, 3]), array([2, 0, 1]))
     """
     rows = rows_of(input_handle, "tensor_list_concat")
-    if element_dtype is not None and as_dtype(element_dtype) != rows.dtype:
-        raise TypeError(f"element_dtype is {as_dtype(element_dtype)}, and the list is {rows.dtype}")
-    unknown_rank = isinstance(element_shape, int) and element_shape == -1
-    rows = _with_shape(rows, None if unknown_rank else partial_shape(element_shape))
-    if leading_dims is not None:
-        rows = _with_leading_dims(rows, leading_dims)
-    return ConcatResult(parts.values(rows), parts.lengths(rows))
+    rows = _checked(rows, element_dtype, element_shape, ignores_first=True)
+    result = TensorList(rows if leading_dims is None else _with_leading_dims(rows, leading_dims))
+    return ConcatResult(result.values, result.lengths)
 
 
-def tensor_list_split(tensor: Any, lengths: Any, *, blocksize: int | str = "auto") -> TensorList:
+def tensor_list_split(
+    tensor: Any, lengths: Any, *, element_shape: Any = None, blocksize: int | str = "auto"
+) -> TensorList:
     """Cut a tensor along axis 0 into rows: the inverse of concat. TensorFlow's ``TensorListSplit``.
 
     `lengths` may be a dask array too large for memory: it is summed chunk by chunk, now. If the
-    tensor's chunk sizes are unknown, the two are paired chunk by chunk instead.
+    tensor's chunk sizes are unknown, the two are paired chunk by chunk instead. A list
+    as `tensor` gives a list of one more level. `element_shape`, a partial shape, is checked.
 
     Examples
     --------
@@ -138,24 +152,47 @@ def tensor_list_split(tensor: Any, lengths: Any, *, blocksize: int | str = "auto
         raise ValueError(f"lengths must be 1-D, not of shape {lengths.shape}")
     if lengths.size and lengths.dtype.kind not in "iu":
         raise TypeError(f"lengths must be integers, not {lengths.dtype}")
-    return TensorList(split.split(as_dense(tensor), lengths, settings.blocksize(blocksize)))
+    tensor = unwrapped(tensor) if isinstance(tensor, TensorList) else as_dense(tensor)
+    rows = split.split(tensor, lengths, settings.blocksize(blocksize))
+    return TensorList(_checked(rows, None, element_shape, ignores_first=True))
 
 
-def tensor_list_from_tensor(tensor: Any) -> TensorList:
+def tensor_list_from_tensor(tensor: Any, element_shape: Any = None) -> TensorList:
     """A list of a dense array's rows. TensorFlow's ``TensorListFromTensor``.
+
+    `element_shape`, a partial shape, is checked.
 
     Examples
     --------
     >>> do.tensor_list_from_tensor([[1, 2], [3, 4]]).to_list()
     [array([1, 2]), array([3, 4])]
     """
-    return TensorList(split.from_tensor(as_dense(tensor), settings.blocksize()))
+    rows = split.from_tensor(as_dense(tensor), settings.blocksize())
+    return TensorList(_checked(rows, None, element_shape))
 
 
-def tensor_list_stack(rows: TensorList) -> da.Array:
-    """A dense array of rows of equal length; null ones are zeros. TensorFlow's ``TensorListStack``.
+def tensor_list_stack(
+    rows: TensorList | None = None,
+    element_shape: Any = None,
+    element_dtype: Any = None,
+    num_elements: int = -1,
+    *,
+    input_handle: TensorList | None = None,
+) -> da.Array:
+    """A dense array of rows of equal length. TensorFlow's ``TensorListStack``.
 
-    Unless the list's first size is fixed, it is computed now.
+    Unless the list or `element_shape` fixes the first size, it is computed now. A null row of
+    another length becomes zeros; one of that length gives the values that it holds, which are
+    zeros until arithmetic changes them.
+
+    Parameters
+    ----------
+    rows, input_handle
+        The list, under either name.
+    element_shape, element_dtype
+        If given, the list must fit them.
+    num_elements
+        If not -1, the number of rows that the list must have.
 
     Examples
     --------
@@ -163,9 +200,10 @@ def tensor_list_stack(rows: TensorList) -> da.Array:
     array([[1, 2],
            [0, 0]])
     """
-    state = rows_of(rows, "tensor_list_stack")
-    if not state.has_shape:
-        raise ValueError(
-            "the list has no element to take a shape from; build it with element_shape="
-        )
-    return dense.stack(state)
+    if rows is not None and input_handle is not None:
+        raise TypeError("rows and input_handle are the same argument; pass one of them")
+    state = rows_of(input_handle if rows is None else rows, "tensor_list_stack")
+    state = _checked(state, element_dtype, element_shape)
+    if num_elements != -1 and (count := sum(state.cuts.measure())) != num_elements:
+        raise ValueError(f"num_elements is {num_elements}, and the list has {count} elements")
+    return dense.stack(state, (_partial_shape(element_shape) or (None,))[0])

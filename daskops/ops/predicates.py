@@ -7,7 +7,7 @@ import numpy as np
 
 from daskops.kernels import elementwise as kernels
 from daskops.kernels.arrays import is_float
-from daskops.ops.elementwise import as_operand, map_reading_kernel
+from daskops.ops.elementwise import as_operand, map_kernel
 
 
 def _classify(kernel: Callable[..., Any], value: Any, other_kinds: str = "") -> Any:
@@ -19,7 +19,7 @@ def _classify(kernel: Callable[..., Any], value: Any, other_kinds: str = "") -> 
             else f"floats, as in TensorFlow (np.{name.replace('_', '')} takes more)"
         )
         raise TypeError(f"{name} takes {wanted}, not {operand.dtype}")
-    return map_reading_kernel(name, kernel, np.dtype(bool), operand)
+    return map_kernel(name, kernel, np.dtype(bool), operand)
 
 
 def is_inf(x: Any) -> Any:

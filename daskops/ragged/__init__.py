@@ -1,1 +1,1 @@
-"""`TensorList` and its graphs."""
+"""`Table` and `TensorList`, the state behind them, and the operations on it."""

@@ -2,39 +2,30 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from daskops.arrow.target import merge_shapes
-from daskops.kernels.arrays import DType, PartialShape, Shape, item_bytes, offsets_of
-from daskops.kernels.block import Block, no_values
-from daskops.kernels.cuts import Budget, cut_rows
-from daskops.ragged import streams
-from daskops.ragged.align import Dense, as_dense
+from daskops.arrow import chunks
+from daskops.graph.arrays import Dense, as_dense
+from daskops.graph.cuts import Cuts, Family
+from daskops.graph.running import collect
+from daskops.kernels.arrays import DType, NDArray, PartialShape, Shape, exact_common_dtype
+from daskops.kernels.block import Block, Level, no_values, numbered
+from daskops.kernels.extents import cut_rows
+from daskops.kernels.list_type import ListType, merge_shapes
 from daskops.ragged.parts import with_values
-from daskops.ragged.rows import Rows
+from daskops.ragged.rows import ListRows
+from daskops.ragged.stored import lists_in_memory
+
+_ONE_BLOCK = 2**62
 
 
-def from_blocks(blocks: Sequence[Block], length: int | None, **details: Any) -> Rows:
-    """A list of blocks that are in memory already."""
-    row_counts = tuple(map(len, blocks))
-    blocks = [
-        replace(block, first_row=first)
-        for block, first in zip(blocks, accumulate(row_counts, initial=0))
-    ]
-    return Rows(
-        streams.from_objects("rows", blocks),
-        blocks[0].values.dtype,
-        length,
-        blocks[0].values.shape[1:],
-        row_counts,
-        tuple(len(block.values) for block in blocks),
-        outline=streams.from_objects("outline", [block.outline() for block in blocks]),
-        **details,
-    )
+def _from_blocks(blocks: Sequence[Block], list_type: ListType, blocksize: int) -> ListRows:
+    cuts = Cuts.known([len(block) for block in blocks], Family(blocksize))
+    return ListRows(cuts=cuts, columns={}, front=lists_in_memory(blocks, list_type))
 
 
 def _common_dtype(given: Sequence[Any], arrays: dict[int, Dense]) -> DType:
@@ -49,7 +40,16 @@ def _common_dtype(given: Sequence[Any], arrays: dict[int, Dense]) -> DType:
         raise TypeError(
             f"element {i} is {first} and element {j} is {second}; pass dtype= to cast them"
         )
-    return np.result_type(*{array.dtype for array in filled.values()} or [np.float32])
+    # A dask array's values cannot be looked at, so the largest of its dtype stands for them.
+    known = [
+        own if isinstance(own, np.ndarray) else _extremes(own.dtype) for own in filled.values()
+    ]
+    return exact_common_dtype(known or [np.empty(0, np.float32)])
+
+
+def _extremes(dtype: DType) -> NDArray:
+    is_integer = dtype.kind in "iu"
+    return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max] if is_integer else [], dtype)
 
 
 def _common_shape(arrays: dict[int, Dense], wanted: PartialShape | None) -> PartialShape | None:
@@ -61,25 +61,28 @@ def _common_shape(arrays: dict[int, Dense], wanted: PartialShape | None) -> Part
         if merged is None:
             raise ValueError(
                 f"element {i} has the shape {own}, which does not fit {shape}; only axis "
-                "0 may differ"
+                "0 may differ, unless ragged_rank= says that more do"
             )
         shape = (wanted[0] if wanted else None, *merged[1:])
     return None if shape is None or None in shape[1:] else shape
 
 
-def from_elements(
-    elements: Iterable[Any], dtype: DType | None, wanted: PartialShape | None, blocksize: int
-) -> Rows:
-    if hasattr(elements, "__arrow_c_array__"):
-        raise TypeError("tensor_list takes arrays; use from_arrow for Arrow data")
-    given = list(elements)
-    arrays = {
-        i: as_dense(element)
-        if dtype is None or hasattr(element, "dtype")
-        else np.asarray(element, dtype)
-        for i, element in enumerate(given)
-        if element is not None
-    }
+def _as_array(element: Any, number: int, dtype: DType | None) -> Dense:
+    try:
+        is_typed = dtype is None or hasattr(element, "dtype")
+        return as_dense(element) if is_typed else np.asarray(element, dtype)
+    except ValueError as error:
+        if "inhomogeneous" not in str(error):
+            raise
+        raise ValueError(
+            f"element {number} is ragged at a second level; pass ragged_rank=2 to keep it"
+        ) from None
+
+
+def _from_arrays(
+    given: list[Any], dtype: DType | None, wanted: PartialShape | None, blocksize: int
+) -> ListRows:
+    arrays = {i: _as_array(own, i, dtype) for i, own in enumerate(given) if own is not None}
     if dtype is None or not dtype.itemsize:  # str has no width until the data gives it one
         dtype = _common_dtype(given, arrays)
     shaped = {
@@ -92,28 +95,63 @@ def from_elements(
         (length,) = sizes
     if length is not None and sizes - {length}:
         raise ValueError(f"an empty element does not fit element_shape={wanted}")
+    list_type = ListType(dtype=dtype, length=length, inner=inner, has_shape=shape is not None)
     zeros = np.zeros((length or 0, *inner), dtype)
     rows = [arrays[i] if i in shaped else zeros for i in range(len(given))]
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
     is_null = np.fromiter((element is None for element in given), bool, len(given))
-    edges = offsets_of(
-        [extent.rows for extent in cut_rows(lengths, Budget(blocksize, item_bytes(dtype, inner)))]
-    )
-    lazy = any(isinstance(array, da.Array) for array in arrays.values())
+    is_lazy = any(isinstance(array, da.Array) for array in arrays.values())
 
-    def block(part: slice) -> Block:
-        values = no_values(lengths[part].sum())
-        if not lazy:
-            values = np.concatenate([zeros[:0], *rows[part]], dtype=zeros.dtype, casting="unsafe")
-        return Block(
-            values, lengths[part].copy(), is_null[part].copy() if is_null[part].any() else None
-        )
+    def block(start: int, stop: int) -> Block:
+        own, marks = lengths[start:stop].copy(), is_null[start:stop].copy()
+        values = no_values(own.sum())
+        if not is_lazy:
+            values = np.concatenate([zeros[:0], *rows[start:stop]], dtype=dtype, casting="unsafe")
+        return Block(values, own, marks if marks.any() else None, start)
 
-    built = from_blocks(
-        [block(slice(*pair)) for pair in pairwise(edges)], length, has_shape=shape is not None
-    )
-    return (
-        with_values(built, da.concatenate([da.asarray(row).astype(dtype) for row in rows]))
-        if lazy
-        else built
-    )
+    edges = cut_rows(8 + lengths * list_type.value_bytes, blocksize).tolist()
+    built = _from_blocks([block(*pair) for pair in pairwise(edges)], list_type, blocksize)
+    if not is_lazy:
+        return built
+    return with_values(built, da.concatenate([da.asarray(row).astype(dtype) for row in rows]))
+
+
+def _from_nested(
+    given: list[Any], dtype: DType | None, wanted: PartialShape | None, rank: int, blocksize: int
+) -> ListRows:
+    if wanted is not None and wanted[:rank] != (None,) * rank:
+        raise ValueError(f"element_shape={wanted} must begin with None for each ragged level")
+    levels = []
+    for _ in range(rank - 1):
+        if not all(own is None or np.iterable(own) for own in given):
+            raise ValueError(f"ragged_rank={rank} is more than the elements' levels of lists")
+        is_null = np.array([own is None for own in given], bool)
+        given = [[] if own is None else list(own) for own in given]
+        lengths = np.fromiter(map(len, given), np.int64, len(given))
+        levels.append(Level(lengths, is_null if is_null.any() else None))
+        given = [item for own in given for item in own]
+    # The innermost lists are not null here, so that they are not given a common length.
+    is_null = np.array([own is None for own in given], bool)
+    filled: list[Any] = [[] if own is None else own for own in given]
+    flat = _from_arrays(filled, dtype, wanted and wanted[rank - 1 :], _ONE_BLOCK)
+    (lists,) = collect(flat.front.data, scheduler="sync")
+    levels.append(Level(lists.lengths, is_null if is_null.any() else None))
+    whole = Block.of_levels(lists.values, levels)
+    edges = cut_rows(chunks.row_bytes(whole), blocksize).tolist()
+    blocks = [numbered(whole.take(slice(a, b)), a) for a, b in pairwise(edges)]
+    list_type = replace(flat.type, length=None, ragged_rank=rank, has_shape=True)
+    return _from_blocks(blocks, list_type, blocksize)
+
+
+def from_elements(
+    elements: Iterable[Any],
+    dtype: DType | None,
+    wanted: PartialShape | None,
+    ragged_rank: int,
+    blocksize: int,
+) -> ListRows:
+    if hasattr(elements, "__arrow_c_array__"):
+        raise TypeError("tensor_list takes arrays; use from_arrow for Arrow data")
+    if ragged_rank == 1:
+        return _from_arrays(list(elements), dtype, wanted, blocksize)
+    return _from_nested(list(elements), dtype, wanted, ragged_rank, blocksize)

@@ -1,107 +1,165 @@
-"""Append lists to one another."""
+"""Append lists or tables to one another."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import chain
 
 import pyarrow as pa
-from dask.task_spec import TaskRef
 
-from daskops.arrow.columns import unify_fields
-from daskops.arrow.export import items_to_arrow
+from daskops.arrow.entries import unify_fields
+from daskops.arrow.nesting import conform
+from daskops.arrow.target import ListOptions
+from daskops.graph import streams
+from daskops.graph.cuts import Cuts, Family
+from daskops.graph.recut import chained
+from daskops.graph.streams import Stream
 from daskops.kernels.arrays import Shape
 from daskops.kernels.block import Block
-from daskops.ragged import streams
-from daskops.ragged.rows import Kept, Rows
-from daskops.ragged.streams import Stream
+from daskops.kernels.extents import Counts
+from daskops.ragged.columns import ArrayColumn, Column, ListColumn, StructColumn
+from daskops.ragged.rows import AnyRows, ListRows, fields_of, lists_of
+from daskops.ragged.sizing import without_empty_blocks
+from daskops.ragged.stored import StoredColumn, StreamedColumn
 
 
-def _renumbered(
-    item: Any, first_row: int | None, empty_inner: Shape | None, field: pa.Field | None
-) -> Any:
-    if not isinstance(item, Block):
-        return item if field is None or item.type == field.type else item.cast(field.type)
-    values = item.values if empty_inner is None else item.values.reshape(0, *empty_inner)
-    return replace(item, values=values, first_row=first_row)
+def _give_shape(block: Block, inner: Shape) -> Block:
+    return block.with_values(block.values.reshape(0, *inner))
 
 
-def _chain(
-    lists: Sequence[Rows],
-    parts: Sequence[Stream],
-    inner: Shape | None = None,
-    field: pa.Field | None = None,
-) -> Stream:
-    calls, first_row, known = [], 0, all(rows.row_counts for rows in lists)
-    for rows, stream in zip(lists, parts):
-        for i in range(rows.block_count):
-            calls.append(
-                (
-                    _renumbered,
-                    TaskRef((stream.name, i)),
-                    first_row if known else None,
-                    None if rows.has_shape else inner,
-                    field,
-                )
-            )
-            first_row += rows.row_counts[i] if rows.row_counts else 0
-    return streams.from_calls("concatenate", [stream.name for stream in parts], calls, parts)
+def with_shape(column: ListColumn, inner: Shape) -> ListColumn:
+    """A list that had no element to take a shape from, with one."""
+    data = streams.apply("give-shape", _give_shape, column.data, inner=inner)
+    return replace(column, data=data, type=replace(column.type, inner=inner, has_shape=True))
 
 
-def _chain_column(lists: Sequence[Rows], name: str) -> Kept:
-    kept = [rows.columns[name] for rows in lists]
-    fields = [
-        (f"list {i}", column.field) for i, column in enumerate(kept) if column.field is not None
-    ]
-    if fields and len(fields) < len(kept):
-        kept = [_as_arrow(column, name) for column in kept]
-        fields = [(f"list {i}", column.field) for i, column in enumerate(kept)]
-    if not fields and len({(column.dtype, column.inner) for column in kept}) > 1:
-        raise TypeError(f"the kept column {name!r} differs in dtype or shape between the lists")
-    field = unify_fields(fields) if fields else None
-    stream = _chain(lists, [column.stream for column in kept], field=field)
-    return (
-        Kept(stream, kept[0].dtype, kept[0].inner)
-        if field is None
-        else Kept.of_arrow(stream, field)
-    )
-
-
-def _as_arrow(column: Kept, name: str) -> Kept:
-    if column.field is not None:
-        return column
-    return column._replace(
-        stream=streams.apply("to-arrow", items_to_arrow, column.stream),
-        field=column.arrow_field(name),
-    )
-
-
-def concatenate(lists: Sequence[Rows]) -> Rows:
-    first = next((rows for rows in lists if rows.has_shape), lists[0])
-    for i, rows in enumerate(lists):
-        if rows.dtype != first.dtype:
+def _chain_lists(parts: Sequence[ListColumn], sizes: Counts | None, what: str) -> ListColumn:
+    first = next((own.type for own in parts if own.type.has_shape), parts[0].type)
+    for number, own in enumerate(part.type for part in parts):
+        if own.dtype != first.dtype:
             raise TypeError(
-                f"list {i} is {rows.dtype} and another is {first.dtype}; cast one with astype()"
+                f"{what} {number} is {own.dtype} and another is {first.dtype}; cast one with "
+                "astype()"
             )
-        if rows.has_shape and rows.inner != first.inner:
+        if own.has_shape and own.element_shape[1:] != first.element_shape[1:]:
             raise ValueError(
-                f"list {i} has rows of shape {rows.element_shape} and another {first.element_shape}"
+                f"{what} {number} has rows of shape {own.element_shape} and another "
+                f"{first.element_shape}"
             )
-        if set(rows.columns) != set(first.columns):
+    shaped = [own if own.type.has_shape else with_shape(own, first.inner) for own in parts]
+    lengths = {own.type.length for own in parts}
+    outlines = [own.outline for own in parts if own.outline]
+    counts = [own.counts for own in parts if own.counts]
+    return ListColumn(
+        data=chained([own.data for own in shaped], sizes),
+        type=replace(first, length=lengths.pop() if len(lengths) == 1 else None),
+        outline=chained(outlines, sizes) if len(outlines) == len(parts) else None,
+        counts=tuple(map(_end_to_end, zip(*counts))) if len(counts) == len(parts) else None,
+        room=min(own.room for own in parts),
+    )
+
+
+def _end_to_end(counts: Sequence[Counts]) -> Counts:
+    return counts[0] + tuple(chain.from_iterable(counts[1:]))
+
+
+class _ChainedColumn(StoredColumn):
+    def __init__(
+        self, parts: Sequence[StoredColumn], field: pa.Field, sizes: Counts | None
+    ) -> None:
+        super().__init__()
+        self._field, self._sizes = field, sizes
+        self.is_sized = all(own.is_sized for own in parts)
+        self._parts: list[StoredColumn] = []
+        for own in parts:  # so that appending in a loop does not nest
+            self._parts += own._parts if isinstance(own, _ChainedColumn) else [own]
+
+    @property
+    def stored_field(self) -> pa.Field:
+        return self._field
+
+    def _as_streamed(self) -> StreamedColumn:
+        return StreamedColumn(self.arrow(), self._field, self.is_sized)
+
+    def _is_uniform(self) -> bool:
+        return all(own.stored_field.type == self._field.type for own in self._parts)
+
+    def _make_arrow(self) -> Stream:
+        wanted = self._field.type
+        arrays = [
+            own.arrow()
+            if own.stored_field.type == wanted
+            else streams.apply("cast", conform, own.arrow(), wanted=wanted)
+            for own in self._parts
+        ]
+        return chained(arrays, self._sizes)
+
+    def _make_child(self, name: str) -> StoredColumn:
+        if not self._is_uniform():
+            return self._as_streamed().child(name)
+        children = [own.child(name) for own in self._parts]
+        return _ChainedColumn(children, children[0].stored_field, self._sizes)
+
+    def make_lists(self, options: ListOptions) -> ListColumn:
+        if not self._is_uniform():
+            return self._as_streamed().make_lists(options)
+        return _chain_lists([own.make_lists(options) for own in self._parts], self._sizes, "table")
+
+
+def _chain_columns(parts: Sequence[Column], name: str, sizes: Counts | None) -> Column:
+    lists, fields = [], []
+    if any(isinstance(own, ListColumn) for own in parts):
+        lists = [own for own in map(lists_of, parts) if own]
+    if any(isinstance(own, StructColumn) for own in parts):
+        fields = [own for own in map(fields_of, parts) if own]
+    if len(lists) == len(parts):
+        return _chain_lists(lists, sizes, f"the column {name!r} of table")
+    if len(fields) == len(parts) and all(own.keys() == fields[0].keys() for own in fields):
+        return StructColumn(
+            {n: _chain_columns([own[n] for own in fields], f"{name}.{n}", sizes) for n in fields[0]}
+        )
+    arrays = [own for own in parts if isinstance(own, ArrayColumn)]
+    if len(arrays) == len(parts):
+        if len({(own.dtype, own.inner) for own in arrays}) > 1:
+            raise TypeError(f"the column {name!r} does not have one dtype and shape in all")
+        return replace(arrays[0], stream=chained([own.stream for own in arrays], sizes))
+    stored = [
+        own if isinstance(own, StoredColumn) else StreamedColumn(own.arrow(), own.field(name))
+        for own in parts
+    ]
+    field = unify_fields([(f"number {i}", own.field(name)) for i, own in enumerate(stored)])
+    return _ChainedColumn(stored, field, sizes)
+
+
+def _chain_cuts(parts: Sequence[Cuts]) -> Cuts:
+    family = Family(parts[0].blocksize, any(own.family.was_split for own in parts))
+    known = [own.sizes for own in parts if own.sizes is not None]
+    if len(known) == len(parts):
+        return Cuts.known(_end_to_end(known), family)
+    bounds = [own.row_bound for own in parts]
+    most_rows = None if None in bounds else max(bound or 0 for bound in bounds)
+    return Cuts.unknown(chained([own.counter for own in parts], None), family, most_rows)
+
+
+def concatenate(parts: Sequence[AnyRows]) -> AnyRows:
+    first, kind = parts[0], "list" if isinstance(parts[0], ListRows) else "table"
+    for number, rows in enumerate(parts):
+        if rows.columns.keys() != first.columns.keys():
+            odd = min(rows.columns.keys() ^ first.columns.keys())
             raise ValueError(
-                f"list {i} keeps the columns {list(rows.columns)} and another {list(first.columns)}"
+                f"only one of {kind} 0 and {kind} {number} has the column {odd!r}; all need the "
+                "same columns"
             )
-
-    def joined(counts: list[Any]) -> Any:
-        return None if None in counts else tuple(n for own in counts for n in own)
-
-    outlined = all(rows.outline is not None for rows in lists)
-    lengths = {rows.length for rows in lists if rows.row_counts != (0,)}
-    return replace(
-        first,
-        data=_chain(lists, [rows.data for rows in lists], first.inner),
-        outline=_chain(lists, [rows.structure for rows in lists]) if outlined else None,
-        columns={name: _chain_column(lists, name) for name in first.columns},
-        length=lengths.pop() if len(lengths) == 1 else None,
-        row_counts=joined([rows.row_counts for rows in lists]),
-        item_counts=joined([rows.item_counts for rows in lists]),
-    ).without_empty_blocks()
+    cuts = _chain_cuts([rows.cuts for rows in parts])
+    columns = {
+        name: _chain_columns([rows.columns[name] for rows in parts], name, cuts.sizes)
+        for name in first.columns
+    }
+    result = replace(first.with_columns(columns), cuts=cuts)
+    if isinstance(result, ListRows):
+        lists = [rows for rows in parts if isinstance(rows, ListRows)]
+        front = _chain_lists([rows.front for rows in lists], cuts.sizes, "list")
+        # A list of no rows has no say in whether the length is fixed.
+        lengths = {rows.type.length for rows in lists if rows.cuts.sizes != (0,)}
+        length = lengths.pop() if len(lengths) == 1 else None
+        result = replace(result, front=replace(front, type=replace(front.type, length=length)))
+    return without_empty_blocks(result)

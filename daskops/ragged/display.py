@@ -1,38 +1,98 @@
-"""Describe a list, as text and as HTML."""
+"""Describe a list or a table, as text and as HTML. Nothing is computed or planned for it."""
 
 import html
+from collections.abc import Mapping
+from itertools import islice
 
 from dask.utils import format_bytes
 
-from daskops.ragged.rows import Rows
-from daskops.ragged.streams import Counts
+from daskops.kernels.extents import Counts
+from daskops.kernels.text import printable
+from daskops.ragged.columns import ArrayColumn, Column, ListColumn, StructColumn
+from daskops.ragged.rows import ListRows, Rows
+
+_MOST_COLUMNS_IN_TEXT, _MOST_COLUMNS_IN_HTML = 20, 100
+_LONGEST_TYPE = 80
 
 
 def _total(counts: Counts | None) -> str:
     return "unknown" if counts is None else f"{sum(counts):,}"
 
 
-def _facts(rows: Rows) -> dict[str, str]:
-    size = rows.item_counts and format_bytes(int(rows.budget(1).item) * sum(rows.item_counts))
-    facts = {
+def describe(column: Column) -> str:
+    """A column's type, in a few words."""
+    if isinstance(column, ListColumn):
+        return f"{column.type.dtype}{list(column.type.element_shape)}".replace("None", "var")
+    if isinstance(column, ArrayColumn):
+        return f"{column.dtype}{list(column.inner) or ''}"
+    if isinstance(column, StructColumn):
+        text = ", ".join(f"{name}: {describe(own)}" for name, own in column.fields.items())
+        text = f"{{{text}}}"
+    else:
+        try:
+            text = str(column.field("").type)
+        except (TypeError, ValueError):
+            text = "differs between files"
+    return text if len(text) <= _LONGEST_TYPE else f"{text[: _LONGEST_TYPE - 3]}..."
+
+
+def _types(columns: Mapping[str, Column], most: int) -> list[tuple[str, str]]:
+    shown = [(printable(n), printable(describe(own))) for n, own in islice(columns.items(), most)]
+    return shown + ([("...", f"{len(columns) - most:,} more")] if len(columns) > most else [])
+
+
+def _list_facts(rows: ListRows) -> dict[str, str]:
+    counts, own = rows.level_counts(), rows.type
+    return {
         "name": repr(rows.name),
-        "dtype": str(rows.dtype),
-        "element_shape": str(rows.element_shape if rows.has_shape else None),
-        "rows": _total(rows.row_counts),
-        "values": _total(rows.item_counts),
-        "size": size or "unknown",
-        "blocks": f"{rows.block_count:,}",
+        "dtype": str(own.dtype),
+        "element_shape": str(own.element_shape if own.has_shape else None),
+        "rows": _total(rows.cuts.sizes),
+        "values": _total(counts),
+        "size": format_bytes(own.value_bytes * sum(counts)) if counts else "unknown",
+        "blocks": f"{rows.cuts.count:,}",
     }
-    return facts | ({"columns": repr(list(rows.columns))} if rows.columns else {})
+
+
+def _table_facts(rows: Rows) -> dict[str, str]:
+    return {
+        "rows": _total(rows.cuts.sizes),
+        "columns": f"{len(rows.columns):,}",
+        "blocks": f"{rows.cuts.count:,}",
+    }
+
+
+def _listed(facts: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in facts.items())
 
 
 def as_text(rows: Rows) -> str:
-    return f"TensorList<{', '.join(f'{key}={value}' for key, value in _facts(rows).items())}>"
+    if isinstance(rows, ListRows):
+        kept = {"columns": repr(list(rows.columns))} if rows.columns else {}
+        return f"TensorList<{_listed(_list_facts(rows) | kept)}>"
+    types = _types(rows.columns, _MOST_COLUMNS_IN_TEXT)
+    width = max((len(name) for name, _ in types), default=0)
+    lines = [f"  {name:{width}}  {text}" for name, text in types]
+    return "\n".join([f"Table<{_listed(_table_facts(rows))}>", *lines])
+
+
+def _html_rows(pairs: list[tuple[str, str]], first_tag: str) -> str:
+    style = 'style="text-align: left"'
+    return "".join(
+        f"<tr><{first_tag} {style}>{html.escape(key)}</{first_tag}>"
+        f"<td {style}>{html.escape(value)}</td></tr>"
+        for key, value in pairs
+    )
 
 
 def as_html(rows: Rows) -> str:
-    lines = "".join(
-        f'<tr><th style="text-align: left">{key}</th><td>{html.escape(value)}</td></tr>'
-        for key, value in _facts(rows).items()
-    )
-    return f"<table><caption>daskops.TensorList</caption>{lines}</table>"
+    if isinstance(rows, ListRows):
+        title, facts, heading = "TensorList", _list_facts(rows), "kept column"
+    else:
+        title, facts, heading = "Table", _table_facts(rows), "column"
+    body = _html_rows(list(facts.items()), "th")
+    if rows.columns:
+        style = 'style="text-align: left; padding-top: 1em"'
+        body += f"<tr><th {style}>{heading}</th><th {style}>type</th></tr>"
+        body += _html_rows(_types(rows.columns, _MOST_COLUMNS_IN_HTML), "td")
+    return f"<table><caption>daskops.{title}</caption>{body}</table>"

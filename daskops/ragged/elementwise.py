@@ -1,119 +1,134 @@
 """Element-wise functions of lists, arrays and scalars, broadcast as ``(rows, var, *inner)``."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import reduce
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from daskops.kernels.arrays import NDArray, Shape
+from daskops.graph.arrays import Dense, as_dense, from_array
+from daskops.kernels.arrays import NDArray, owned
 from daskops.kernels.block import Block
-from daskops.ragged import streams
-from daskops.ragged.align import (
-    Dense,
-    align_lists,
-    align_to_rows,
-    as_dense,
-    check_same_lengths,
-    check_size,
-    inner_shape,
+from daskops.kernels.memory import allocate
+from daskops.kernels.runs import repeat
+from daskops.ragged.operation import (
+    Call,
+    Entry,
+    Lengths,
+    Operation,
+    PerRow,
+    Whole,
+    apply_to_list,
 )
-from daskops.ragged.rows import Rows
-from daskops.ragged.streams import Stream
+from daskops.ragged.rows import ListRows
+
+# Each argument of the function is a constant in a tuple of its own, or one of these operands.
+_LIST, _PER_ROW, _WHOLE = "list", "per row", "whole"
+Slots = tuple[str | tuple[Any], ...]
 
 
-class _Slot:
-    """Stands for an operand that arrives as a block, in a list of operands."""
-
-    def __init__(self, kind: str) -> None:
-        self.kind = kind  # "list"; "rows", one entry for each row; or "all", one for all values
-
-    def __dask_tokenize__(self) -> str:
-        return f"slot-{self.kind}"
+def _fill(slots: Slots, operands: list[Any]) -> list[Any]:
+    remaining = iter(operands)
+    return [slot[0] if isinstance(slot, tuple) else next(remaining) for slot in slots]
 
 
-def united_nulls(blocks: Sequence[Block]) -> NDArray | None:
-    marks = [block.is_null for block in blocks if block.is_null is not None]
-    return reduce(np.logical_or, marks) if marks else None
+def _kinds(slots: Slots) -> list[str]:
+    return [slot for slot in slots if isinstance(slot, str)]
 
 
-def _kernel(*items: Any, function: Callable[..., Any], operands: list[Any]) -> Block:
-    blocks = [item for item in items if isinstance(item, Block)]
-    for other in blocks[1:]:
-        check_same_lengths(blocks[0], other)
-    arriving, arguments = iter(items), []
-    for operand in operands:
-        if isinstance(operand, _Slot):
-            kind, operand = operand.kind, next(arriving)
-            operand = operand.values if kind == "list" else as_dense(operand)
-            if kind == "rows":
-                check_size(operand, len(blocks[0]), "the dense operand")
-                operand = np.repeat(operand[:, 0], blocks[0].lengths, axis=0)
-        arguments.append(operand)
-    return replace(blocks[0], values=function(*arguments), is_null=united_nulls(blocks))
+def _call(function: Callable[..., Any], arguments: list[Any]) -> NDArray:
+    if not isinstance(function, np.ufunc):
+        return function(*arguments)
+    shape = np.broadcast_shapes(*map(np.shape, arguments))
+    dtype = function(*(own[:0] if np.ndim(own) else own for own in arguments)).dtype
+    return function(*arguments, out=allocate(shape, dtype))
 
 
-def _dense_operand(array: Dense, rows: Rows) -> tuple[Any, Stream | None, Shape]:
-    """The operand or its slot, its stream, and its part of the inner shape."""
-    rank = len(rows.inner)
-    shape = (1,) * (rank + 2 - array.ndim) + array.shape
-    if len(shape) > rank + 2 or shape[1] != 1:
+def _kernel(*operands: Any, function: Callable[..., Any], slots: Slots, ragged_rank: int) -> Block:
+    block = next(own for own in operands if isinstance(own, Block))
+    arguments = []
+    for own, kind in zip(operands, _kinds(slots)):
+        if kind == _PER_ROW:
+            own = repeat(own.reshape(len(own), *own.shape[1 + ragged_rank :]), block.lengths)
+        arguments.append(own.values if kind == _LIST else own)
+    return block.with_values(_call(function, _fill(slots, arguments)))
+
+
+def _on_one_row(*rows: Any, function: Callable[..., Any], slots: Slots, ragged_rank: int) -> Any:
+    return function(*_fill(slots, list(rows)))
+
+
+def _result(*entries: Entry, function: Callable[..., Any], slots: Slots, ragged_rank: int) -> Entry:
+    samples = [
+        np.empty((0, *(inner[ragged_rank:] if kind == _PER_ROW else inner)), dtype)
+        for (dtype, inner), kind in zip(entries, _kinds(slots))
+    ]
+    sample = function(*_fill(slots, samples))
+    return Entry(sample.dtype, sample.shape[1:])
+
+
+ELEMENTWISE = Operation(
+    name="elementwise",
+    kernel=_kernel,
+    definition=_on_one_row,
+    lengths=Lengths.SAME,
+    result=_result,
+    takes_nested=True,
+)
+
+
+def _dense_operand(array: Dense, leader: ListRows) -> tuple[Any, PerRow | Whole | None]:
+    """An array's slot, and the operand that fills it unless it is a constant."""
+    ndim, rank = leader.type.ndim, leader.type.ragged_rank
+    shape = (1,) * (ndim - array.ndim) + array.shape
+    if len(shape) > ndim or any(size != 1 for size in shape[1 : 1 + rank]):
         raise ValueError(
             f"an operand of shape {array.shape} does not broadcast against rows of shape "
-            f"{rows.element_shape}, which count as (rows, var, ...): it needs size 1 along the "
-            "ragged axis, so reduce with keepdims=True or index with [:, None]"
+            f"{leader.type.element_shape}, which count as (rows, var, ...): it needs size 1 along "
+            "the ragged axis, so reduce with keepdims=True or index with [:, None]"
         )
     if shape[0] != 1:
-        return (
-            _Slot("rows"),
-            align_to_rows(array, rows, "the dense operand"),
-            inner_shape(array, "the operand")[1:],
-        )
-    single = array.reshape(shape[1:])
+        return _PER_ROW, PerRow(array, "the dense operand")
+    single = array.reshape(shape[rank:])
     if isinstance(single, da.Array):
-        return _Slot("all"), streams.from_array(single), shape[2:]
-    return single.copy(), None, shape[2:]
+        return _WHOLE, Whole(from_array(single), Entry(single.dtype, single.shape[1:]))
+    return (single.copy(),), None
 
 
-def combined(lists: Sequence[Rows], data: Stream, **changes: Any) -> Rows:
-    """The list that `data` makes of lists cut alike: kept columns are united, the left winning."""
-    first, columns = lists[0], dict(lists[0].columns)
-    for other in lists[1:]:
-        columns |= {name: kept for name, kept in other.columns.items() if name not in columns}
-    shared = all(other.structure.name == first.structure.name for other in lists)
-    known = {"row_counts": next((rows.row_counts for rows in lists if rows.row_counts), None)}
-    outline = first.outline if shared else None
-    return replace(
-        first, **{"data": data, "columns": columns, "outline": outline, **known, **changes}
+def index_values(values: NDArray, key: tuple[Any, ...]) -> NDArray:
+    return owned(values[(slice(None), *key)])
+
+
+def _list_operand(rows: ListRows, leader: ListRows) -> ListRows:
+    """The list with as many inner axes as the leader, for axes of size 1 that stand for levels."""
+    missing, inner = leader.type.ragged_rank - rows.type.ragged_rank, rows.type.inner
+    if len(inner) == len(leader.type.inner):
+        return rows
+    if missing and rows.type.ndim == leader.type.ndim and set(inner[:missing]) == {1}:
+        return map_values("index-inner", partial(index_values, key=(0,) * missing), rows)
+    raise ValueError(
+        f"rows of shape {leader.type.element_shape} and {rows.type.element_shape} do not "
+        "broadcast; reduce inner axes with keepdims=True, or add one with rows[:, :, None]"
     )
 
 
-def map_values(label: str, function: Callable[..., Any], *operands: Any) -> Rows:
-    """``function(*operands)`` on the values of the `Rows` among them."""
-    first = next(operand for operand in operands if isinstance(operand, Rows))
-    lists, inputs, slots, samples = [], [], [], []
-    for operand in operands:
-        slot: Any = operand
-        if isinstance(operand, Rows):
-            if len(operand.inner) != len(first.inner):
-                raise ValueError(
-                    f"rows of shape {first.element_shape} and {operand.element_shape} do not "
-                    "broadcast; reduce inner axes with keepdims=True, or add one with "
-                    "rows[:, :, None]"
-                )
-            lists.append(align_lists(first, operand))
-            inputs.append(lists[-1].data)
-            slot, operand = _Slot("list"), np.empty((0, *operand.inner), operand.dtype)
-        elif type(operand) not in (bool, int, float, complex):  # these take the array's dtype
-            array = as_dense(operand)
-            slot, stream, inner = _dense_operand(array, first)
-            inputs += [] if stream is None else [stream]
-            operand = np.empty((0, *inner), array.dtype)
+def map_values(label: str, function: Callable[..., Any], *arguments: Any) -> ListRows:
+    """``function(*arguments)`` on the values of the lists among them."""
+    lists = [own for own in arguments if isinstance(own, ListRows)]
+    leader = max(lists, key=lambda rows: rows.type.ragged_rank)
+    slots: list[Any] = []
+    operands: list[ListRows | PerRow | Whole | None] = []
+    slot: Any
+    operand: ListRows | PerRow | Whole | None
+    for own in arguments:
+        if isinstance(own, ListRows):
+            slot, operand = _LIST, _list_operand(own, leader)
+        elif own is None or type(own) in (bool, int, float, complex):  # they adapt to the dtype
+            slot, operand = (own,), None
+        else:
+            slot, operand = _dense_operand(as_dense(own), leader)
         slots.append(slot)
-        samples.append(operand)
-    sample = function(*samples)
-    data = streams.apply(label, _kernel, *inputs, function=function, operands=slots)
-    length = next((rows.length for rows in lists if rows.length is not None), None)
-    return combined(lists, data, dtype=sample.dtype, inner=sample.shape[1:], length=length)
+        operands.append(operand)
+    options = {"function": function, "slots": tuple(slots), "ragged_rank": leader.type.ragged_rank}
+    return apply_to_list(Call(ELEMENTWISE, options, label), *filter(None, operands))

@@ -1,39 +1,60 @@
 """Feed padded, shuffled batches to a training loop."""
 
-from collections.abc import Iterator, Sequence
-from itertools import repeat
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from daskops.arrow.columns import to_numpy_or_objects
+from daskops.arrow import chunks
+from daskops.arrow.entries import to_numpy_or_objects
+from daskops.graph import streams
+from daskops.graph.running import BlockGetter, in_windows
+from daskops.graph.streams import Bundle, Stream
 from daskops.kernels import within_rows
-from daskops.kernels.arrays import NDArray, offsets_of
-from daskops.ragged.iterate import windows, with_kept
-from daskops.ragged.recut import join, take
-from daskops.ragged.rows import Rows
+from daskops.kernels.arrays import NDArray
+from daskops.kernels.block import Block
+from daskops.kernels.runs import offsets_of
+from daskops.ragged import list_columns
+from daskops.ragged.columns import ArrayColumn, Column
+from daskops.ragged.dense import filler
+from daskops.ragged.operation import needs_one_level
+from daskops.ragged.packing import by_column
+from daskops.ragged.rows import ListRows, Rows
 
 
 class Batch(NamedTuple):
-    """What `batches` yields."""
+    """What `batches` yields. For a table, `values` and `lengths` are dicts by list column."""
 
-    values: NDArray
+    values: Any
     """The rows, padded to the longest in the batch: ``(rows, longest, *inner)``."""
-    lengths: NDArray
+    lengths: Any
     """Each row's length before padding."""
     columns: dict[str, NDArray]
-    """The kept columns, by name."""
+    """The other columns, by name."""
+
+
+class Epoch(NamedTuple):
+    """The arguments of `batches` that decide which rows each batch has."""
+
+    size: int
+    seed: Any
+    drop_last: bool
+    shard: tuple[int, int] | None
+    mix: int
+    start: int
 
 
 def _share(
-    counts: Sequence[int], order: list[int], start: int, stop: int
-) -> dict[int, slice | None]:
+    sizes: Sequence[int], order: list[int], start: int, stop: int
+) -> dict[int, range | None]:
     """The part of each block that falls between two rows, with the blocks put in `order`."""
-    share: dict[int, slice | None] = {}
-    for block, first in zip(order, offsets_of([counts[block] for block in order]).tolist()):
-        low, high = max(start - first, 0), min(stop - first, counts[block])
+    share: dict[int, range | None] = {}
+    for block, first in zip(order, offsets_of([sizes[block] for block in order]).tolist()):
+        low, high = max(start - first, 0), min(stop - first, sizes[block])
         if low < high:
-            share[block] = None if high - low == counts[block] else slice(low, high)
+            share[block] = None if high - low == sizes[block] else range(low, high)
     return share
 
 
@@ -41,81 +62,152 @@ def _shard_sizes(own: int, total: int, ranks: int, size: int, drop_last: bool) -
     """Batch sizes for a rank with `own` rows, such that every rank has as many batches."""
     if drop_last:
         return [size] * (total // ranks // size)
-    sizes = [size] * (own // size) + [own % size] * (own % size > 0)
+    sizes = [size] * (own // size) + ([own % size] if own % size else [])
     if len(sizes) < -(-total // (ranks * size)):  # other ranks have one row, and one batch, more
         last = sizes.pop() if sizes else None
         sizes += [0] if last is None else [last - last // 2, last // 2]
     return sizes
 
 
+class _Schedule:
+    """Which rows of which blocks this rank gets, in what order, and in batches of what sizes."""
+
+    def __init__(self, rows: Rows, epoch: Epoch) -> None:
+        # Every rank draws the same order of blocks, and then its own order of rows.
+        self._random = None if epoch.seed is None else np.random.default_rng(epoch.seed)
+        order = self.draw_order(rows.cuts.count).tolist()
+        self.share: dict[int, range | None] = dict.fromkeys(order)
+        self._sizes: Iterator[int] = repeat(epoch.size)
+        if epoch.shard is not None:
+            (rank, ranks), sizes = epoch.shard, rows.cuts.known_sizes("shard=")
+            start, stop = (sum(sizes) * edge // ranks for edge in (rank, rank + 1))
+            self.share = _share(sizes, order, start, stop) or {0: range(0)}
+            own = _shard_sizes(stop - start, sum(sizes), ranks, epoch.size, epoch.drop_last)
+            self._sizes = iter(own)
+            self._random = self._random and self._random.spawn(ranks)[rank]
+        self.windows = in_windows(list(self.share), epoch.mix)
+        self._wanted = next(self._sizes, None)
+
+    def draw_order(self, count: int) -> NDArray:
+        return np.arange(count) if self._random is None else self._random.permutation(count)
+
+    def next_size(self, available: int) -> int | None:
+        """The next batch's size, if there are rows enough for it."""
+        size = self._wanted
+        if size is None or size > available:
+            return None
+        self._wanted = next(self._sizes, None)
+        return size
+
+    def skip(self, batches: int, sizes: Sequence[int]) -> NDArray | None:
+        """Pass over batches without any data. Gives the (block, row) of each row still pooled."""
+        pooled = np.empty((0, 2), np.int64)
+        while batches and self.windows:
+            arrivals = [pooled]
+            for block in self.windows.pop(0):
+                own = self.share[block]
+                rows = np.arange(sizes[block]) if own is None else np.arange(own.start, own.stop)
+                arrivals.append(np.column_stack([np.full(len(rows), block), rows]))
+            pooled = np.concatenate(arrivals)
+            pooled = pooled[self.draw_order(len(pooled))]
+            while batches and (size := self.next_size(len(pooled))) is not None:
+                pooled, batches = pooled[size:], batches - 1
+        return None if batches else pooled
+
+
 class _Pool:
     """The rows in memory, and the order in which they leave."""
 
-    def __init__(
-        self, bundles: Sequence[Sequence[Any]], random: np.random.Generator | None
-    ) -> None:
-        self.items = [join(parts) for parts in zip(*bundles)]
-        self.block = self.items[0]
-        self.starts = offsets_of(self.block.lengths)
-        self.kept = [
-            c if isinstance(c, np.ndarray) else to_numpy_or_objects(c) for c in self.items[1:]
+    def __init__(self, bundle: Bundle, order: NDArray) -> None:
+        self._bundle, self.order = bundle, order
+        self._lists = [(own, offsets_of(own.lengths)) for own in bundle if isinstance(own, Block)]
+        self._entries = [
+            to_numpy_or_objects(own) if isinstance(own, pa.Array) else own
+            for own in bundle[len(self._lists) :]
         ]
-        self.order = (
-            np.arange(len(self.block)) if random is None else random.permutation(len(self.block))
-        )
 
-    def leftovers(self) -> list[Any]:
-        return [take(item, self.order) for item in self.items]
+    def leftovers(self) -> Bundle:
+        return chunks.take(self._bundle, self.order)
 
-    def pop(self, size: int, names: Sequence[str], fill: NDArray) -> Batch:
+    def pop(self, size: int, fills: Sequence[NDArray], side: str) -> tuple[list[Any], ...]:
+        """The next rows' padded values, their lengths, and their other entries, by column."""
         chosen, self.order = self.order[:size], self.order[size:]
-        lengths = self.block.lengths[chosen]
-        longest = int(lengths.max(initial=0))
-        values = within_rows.pad(self.block.values, self.starts[chosen], lengths, longest, fill)
-        return Batch(
-            values, lengths, {name: entries[chosen] for name, entries in zip(names, self.kept)}
-        )
+        lengths = [block.lengths[chosen] for block, _ in self._lists]
+        values = [
+            within_rows.pad(block.values, starts[chosen], own, int(own.max(initial=0)), fill, side)
+            for (block, starts), own, fill in zip(self._lists, lengths, fills)
+        ]
+        return values, lengths, [entries[chosen] for entries in self._entries]
 
 
-def batches(
-    rows: Rows,
-    size: int,
-    seed: Any,
-    fill: NDArray,
-    drop_last: bool,
-    shard: tuple[int, int] | None,
-    mix: int,
+def _pools(bundles: Stream, schedule: _Schedule, pooled: NDArray, mix: int) -> Iterator[_Pool]:
+    """A pool for each window of blocks, which takes over what is left in the one before."""
+    resumed = np.unique(pooled[:, 0]).tolist()
+    needed = [*resumed, *chain.from_iterable(schedule.windows)]
+    getter = BlockGetter(bundles, needed or [0])
+    parts, by_block = [], np.argsort(pooled[:, 0], kind="stable")
+    for window in in_windows(resumed, mix):
+        for block, bundle in zip(window, getter.get(window)):
+            parts.append(chunks.take(bundle, pooled[pooled[:, 0] == block, 1]))
+    if parts:
+        pool = _Pool(chunks.join(parts), np.argsort(by_block))
+        yield pool
+        parts = [pool.leftovers()]
+    for window, arrived in zip(schedule.windows, getter.ahead(schedule.windows)):
+        parts += [chunks.take(own, schedule.share[block]) for block, own in zip(window, arrived)]
+        bundle = chunks.join(parts)
+        pool = _Pool(bundle, schedule.draw_order(chunks.count_rows(bundle)))
+        yield pool
+        parts = [pool.leftovers()]
+
+
+def _epoch(
+    rows: Rows, bundles: Stream, epoch: Epoch, pop: Callable[[_Pool, int], Batch]
 ) -> Iterator[Batch]:
-    # Every rank draws the same order of blocks, and then its own order of rows.
-    random = None if seed is None else np.random.default_rng(seed)
-    order = (
-        list(range(rows.block_count))
-        if random is None
-        else random.permutation(rows.block_count).tolist()
-    )
-    share: dict[int, slice | None] = dict.fromkeys(order)
-    sizes: Iterator[int] = repeat(size)
-    if shard is not None:
-        (rank, ranks), counts = shard, rows.known_row_counts("shard=")
-        start, stop = (sum(counts) * edge // ranks for edge in (rank, rank + 1))
-        share = _share(counts, order, start, stop) or {0: slice(0)}
-        sizes = iter(_shard_sizes(stop - start, sum(counts), ranks, size, drop_last))
-        random = random and random.spawn(ranks)[rank]
+    schedule = _Schedule(rows, epoch)
+    pooled = schedule.skip(epoch.start, rows.cuts.measure() if epoch.start else ())
 
     def generate() -> Iterator[Batch]:
-        names, selectors = list(rows.columns), iter(share.values())
-        wanted = next(sizes, None)
-        leftovers: list[list[Any]] = []
-        for window in windows(with_kept(rows, "batches"), list(share), mix):
-            arrived = [
-                [take(item, own) for item in bundle] for bundle, own in zip(window, selectors)
-            ]
-            pool = _Pool([*leftovers, *arrived], random)
-            while wanted is not None and len(pool.order) >= wanted:
-                yield pool.pop(wanted, names, fill)
-                wanted = next(sizes, None)
-            leftovers = [pool.leftovers()]
-        if shard is None and not drop_last and len(pool.order):
-            yield pool.pop(size, names, fill)
+        if pooled is None:
+            return
+        pool = None
+        if not len(pooled) and not schedule.windows:  # a shard may still owe an empty batch
+            schedule.share[0], schedule.windows = range(0), [[0]] if epoch.shard else []
+        for pool in _pools(bundles, schedule, pooled, epoch.mix):
+            while (size := schedule.next_size(len(pool.order))) is not None:
+                yield pop(pool, size)
+        if epoch.shard is None and not epoch.drop_last and pool is not None and len(pool.order):
+            yield pop(pool, epoch.size)
 
     return generate()
+
+
+def _entries(column: Column) -> Stream:
+    return column.stream if isinstance(column, ArrayColumn) else column.arrow()
+
+
+def batches(rows: Rows, epoch: Epoch, pad: Any, side: str) -> Iterator[Batch]:
+    if isinstance(rows, ListRows):
+        lists, others = {rows.name: rows.front}, dict(rows.columns)
+    else:
+        lists, others = (
+            list_columns.numeric_lists(rows.columns),
+            list_columns.other_columns(rows.columns),
+        )
+    if any(own.type.ragged_rank > 1 for own in lists.values()):
+        raise needs_one_level("batches")
+    if not lists and not others:
+        raise ValueError("batches needs a table with at least one column")
+    given = by_column(pad, list(lists), "pad", 0)
+    fills = [filler(given[name], own.type.dtype, "pad") for name, own in lists.items()]
+    contents = [*(own.data for own in lists.values()), *map(_entries, others.values())]
+
+    def pop(pool: _Pool, size: int) -> Batch:
+        values, lengths, entries = pool.pop(size, fills, side)
+        if isinstance(rows, ListRows):
+            return Batch(values[0], lengths[0], dict(zip(others, entries)))
+        return Batch(
+            dict(zip(lists, values)), dict(zip(lists, lengths)), dict(zip(others, entries))
+        )
+
+    return _epoch(rows, streams.bundle("batches", contents), epoch, pop)

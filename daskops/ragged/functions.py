@@ -6,10 +6,12 @@ from typing import Any, Literal
 import dask.array as da
 
 from daskops import settings
-from daskops.ragged import build, dense, feed
+from daskops.ragged import build, dense, feed, packing
 from daskops.ragged import concatenate as appending
-from daskops.ragged.iterate import WINDOW
+from daskops.ragged.collecting import WINDOW
+from daskops.ragged.rows import ListRows
 from daskops.ragged.shapes import as_dtype, at_least, partial_shape
+from daskops.ragged.table import Table, rows_or_table, wrapped
 from daskops.ragged.tensor_list import TensorList, rows_of
 
 
@@ -18,12 +20,14 @@ def tensor_list(
     *,
     dtype: Any = None,
     element_shape: Any = None,
+    ragged_rank: int = 1,
     blocksize: int | str = "auto",
 ) -> TensorList:
     """Build a list from arrays, with None for a null element.
 
     The first size is fixed if all the elements share it, and a null element is then zeros.
-    Arrays must have one dtype unless `dtype` says what to cast to.
+    Arrays must have one dtype unless `dtype` says what to cast to. With a `ragged_rank`
+    above 1, each element is Python lists, that many deep counting the arrays at the bottom.
 
     Examples
     --------
@@ -32,31 +36,38 @@ def tensor_list(
     (array([2, 0, 1]), (None,))
     """
     dtype = None if dtype is None else as_dtype(dtype)
+    shape, rank = partial_shape(element_shape), at_least(ragged_rank, 1, "ragged_rank")
     return TensorList(
-        build.from_elements(
-            elements, dtype, partial_shape(element_shape), settings.blocksize(blocksize)
-        )
+        build.from_elements(elements, dtype, shape, rank, settings.blocksize(blocksize))
     )
 
 
-def concatenate(lists: Iterable[TensorList]) -> TensorList:
-    """Append lists of one dtype, inner shape and set of kept columns.
+def concatenate(lists: Iterable[Any]) -> Any:
+    """Append lists of one dtype, inner shape and set of kept columns, or tables of one schema.
 
     Examples
     --------
     >>> do.concatenate([do.tensor_list([[1, 2]]), do.tensor_list([[3]])]).to_list()
     [array([1, 2]), array([3])]
     """
-    parts = [rows_of(rows, "concatenate") for rows in lists]
+    parts = [rows_or_table(rows, "concatenate") for rows in lists]
     if not parts:
-        raise ValueError("concatenate needs at least one list")
-    return TensorList(appending.concatenate(parts))
+        raise ValueError("concatenate needs at least one list or table")
+    if len({type(rows) for rows in parts}) > 1:
+        raise TypeError("concatenate takes lists or tables, and not both; see rows.to_table()")
+    return wrapped(appending.concatenate(parts))
 
 
-def pad(rows: TensorList, length: int | None = None, value: Any = 0) -> da.Array:
-    """A dense ``(rows, length, *inner)`` array, each row cut or padded with `value`.
+def pad(
+    rows: TensorList,
+    length: int | None = None,
+    value: Any = 0,
+    *,
+    side: Literal["right", "left"] = "right",
+) -> da.Array:
+    """A dense ``(rows, length, *inner)`` array, each row padded on one `side` with `value`.
 
-    Without `length`, the longest row's is computed now.
+    A longer row loses its end. Without `length`, the longest row's is computed now.
 
     Examples
     --------
@@ -65,22 +76,28 @@ def pad(rows: TensorList, length: int | None = None, value: Any = 0) -> da.Array
            [ 4, -1]])
     """
     state = rows_of(rows, "pad")
-    length = dense.longest_row(state) if length is None else at_least(length, 0, "length")
-    return dense.pad(state, length, value, settings.blocksize())
+    length = dense.longest_row(state, "pad") if length is None else at_least(length, 0, "length")
+    return dense.pad(state, length, value, side)
 
 
 def pack(
-    rows: TensorList,
+    rows: TensorList | Table,
     length: int,
     eos: Any = None,
     remainder: Literal["drop", "pad"] = "drop",
     *,
     value: Any = 0,
-) -> da.Array:
+    positions: str | None = None,
+) -> Any:
     """Rows end to end, with `eos` after each, in lines of `length`.
 
     The last, short line is dropped, or with ``remainder="pad"`` filled with `value`.
-    The lines do not depend on how the list is cut into blocks.
+    The lines do not depend on how the rows are cut into blocks. Unknown sizes are computed now.
+
+    A list gives a dask array. A table's lists of numbers, which must have equal lengths, give a
+    table of fixed-length lists without the other columns; `eos` and `value` may then be dicts by
+    column. `positions` names an int32 column to add, which counts from 0 at the start of each row
+    and of each line, and is 0 in the padding.
 
     Examples
     --------
@@ -90,13 +107,17 @@ def pack(
     """
     if remainder not in ("drop", "pad"):
         raise ValueError(f"remainder must be 'drop' or 'pad', not {remainder!r}")
-    return dense.pack(
-        rows_of(rows, "pack"), at_least(length, 1, "length"), eos, remainder == "pad", value
-    )
+    state = rows_or_table(rows, "pack")
+    options = at_least(length, 1, "length"), eos, remainder == "pad", value
+    if not isinstance(state, ListRows):
+        return Table(packing.pack_table(state, *options, positions))
+    if positions is not None:
+        raise TypeError("positions= adds a column, so it needs a table; pack rows.to_table()")
+    return packing.pack(state, *options)
 
 
 def batches(
-    rows: TensorList,
+    rows: TensorList | Table,
     size: int,
     *,
     seed: Any = None,
@@ -104,19 +125,21 @@ def batches(
     drop_last: bool = False,
     shard: tuple[int, int] | None = None,
     mix: int = WINDOW,
+    side: Literal["right", "left"] = "right",
+    start: int = 0,
 ) -> Iterator[feed.Batch]:
     """One epoch of padded NumPy batches, with every row exactly once.
 
     Parameters
     ----------
     rows
-        The list. Each block is read once, and the next ones are computed in the background.
+        The list or table. Each block is read once, and the next are computed in the background.
     size
         Rows in a batch.
     seed
         Shuffles the blocks, and the rows of `mix` blocks at a time. Vary it by epoch.
     pad
-        Fills each row up to the longest in its batch.
+        Fills each row up to the longest in its batch: one value, or a dict by list column.
     drop_last
         Leave out the rows that do not fill a batch.
     shard
@@ -124,6 +147,11 @@ def batches(
         that end a rank's last batch may be halved, or be empty if it has no two rows to halve.
     mix
         Blocks mixed at a time. About four times as many are in memory.
+    side
+        Where the padding goes.
+    start
+        Resume an epoch at this batch, counted from 0. Blocks that earlier batches used up are
+        not read. The other arguments, and the blocks, must be what they were.
 
     Examples
     --------
@@ -132,10 +160,15 @@ def batches(
     >>> values.tolist(), lengths.tolist(), columns["id"].tolist()
     ([[1, 2], [3, 0]], [2, 1], [7, 8])
     """
-    state = rows_of(rows, "batches")
+    state = rows_or_table(rows, "batches")
     if shard is not None and (len(shard) != 2 or not 0 <= shard[0] < shard[1]):
         raise ValueError(f"shard must be (rank, count) with 0 <= rank < count, not {shard!r}")
-    fill = dense.filler(pad, state.dtype, "pad")
-    return feed.batches(
-        state, at_least(size, 1, "size"), seed, fill, drop_last, shard, at_least(mix, 1, "mix")
+    epoch = feed.Epoch(
+        size=at_least(size, 1, "size"),
+        seed=seed,
+        drop_last=drop_last,
+        shard=shard,
+        mix=at_least(mix, 1, "mix"),
+        start=at_least(start, 0, "start"),
     )
+    return feed.batches(state, epoch, pad, dense.check_side(side))

@@ -1,115 +1,152 @@
-"""Take a list's values, lengths, null marks and kept columns out as arrays, and put new ones in."""
+"""Take a list's values, lengths and null marks out as arrays, and put new values in."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
-from operator import attrgetter
+from functools import partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
-import pyarrow as pa
 
-from daskops.arrow.columns import as_entries, take_entries, to_numpy
-from daskops.kernels.arrays import NDArray, offsets_of
-from daskops.kernels.block import Block
-from daskops.ragged import streams
-from daskops.ragged.align import (
-    align,
-    align_to_rows,
+from daskops.arrow import chunks
+from daskops.arrow.entries import numpy_type, to_numpy
+from daskops.graph import streams
+from daskops.graph.align import check_size, cut_array
+from daskops.graph.arrays import (
+    Dense,
     as_dense,
-    check_size,
-    check_total,
+    as_numpy,
+    from_array,
     inner_shape,
+    to_array,
 )
-from daskops.ragged.rows import Kept, Rows, as_array
+from daskops.graph.cuts import Cuts, recut, unknown_sizes
+from daskops.graph.streams import Stream
+from daskops.kernels.arrays import NDArray, item_bytes
+from daskops.kernels.block import Block, outline_of
+from daskops.ragged import sizing
+from daskops.ragged.columns import ArrayColumn, Column, ListColumn
+from daskops.ragged.rows import ListRows
 
 
 def _values(block: Block) -> NDArray:
     return block.values
 
 
-def values(rows: Rows) -> da.Array:
-    return as_array(
-        streams.apply(f"{streams.label_of(rows.data)}-values", _values, rows.data),
-        rows.item_counts,
-        rows.inner,
-        rows.dtype,
-    )
+def flat_values(rows: ListRows) -> da.Array:
+    data = rows.front.data
+    stream = streams.apply(f"{data.label}-values", _values, data)
+    return to_array(stream, rows.level_counts(), rows.type.inner, rows.type.dtype)
 
 
-def lengths(rows: Rows) -> da.Array:
-    stream = streams.apply("lengths", attrgetter("lengths"), rows.structure)
-    return as_array(stream, rows.row_counts, (), np.int64)
+def sublists(rows: ListRows) -> ListRows:
+    """The values of a list that is ragged at several levels."""
+    counts, rank = rows.front.counts, rows.type.ragged_rank
+    front = rows.front.relevelled("sublists", Block.below, rank - 1, counts and counts[1:])
+    cuts = Cuts.like(front.structure, rows.level_counts(0), rows.cuts.family)
+    return ListRows(cuts=cuts, columns={}, front=front, name=rows.name)
 
 
-def is_null(rows: Rows) -> da.Array:
-    return as_array(
-        streams.apply("is-null", Block.null_mask, rows.structure), rows.row_counts, (), bool
-    )
+def values(rows: ListRows) -> ListRows | da.Array:
+    return flat_values(rows) if rows.type.ragged_rank == 1 else sublists(rows)
 
 
-def column(rows: Rows, name: str, fill_value: Any) -> da.Array:
-    if name not in rows.columns:
-        raise ValueError(
-            f"no column {name!r} was kept; the kept columns are {list(rows.columns)}, "
-            "and a reader's keep= adds more"
-        )
-    stream, dtype, inner, field = rows.columns[name]
-    if field is not None:
-        stream = streams.apply("column", to_numpy, stream, name=name, fill_value=fill_value)
-    return as_array(stream, rows.row_counts, inner, dtype)
+def lengths_of(structure: Stream, cuts: Cuts) -> da.Array:
+    return to_array(streams.apply("lengths", _lengths, structure), cuts.sizes, (), np.int64)
 
 
-def _put_values(block: Block, new: NDArray) -> Block:
-    check_size(new, len(block.values), "the array of values")
-    return block.with_values(np.asarray(as_dense(new)))
+def _lengths(block: Block) -> NDArray:
+    return block.lengths
 
 
-def with_values(rows: Rows, array: Any) -> Rows:
+def is_null(rows: ListRows) -> da.Array:
+    marks = streams.apply("is-null", Block.null_mask, rows.front.structure)
+    return to_array(marks, rows.cuts.sizes, (), bool)
+
+
+def as_array(column: Column, cuts: Cuts, name: str, fill_value: Any = None) -> da.Array:
+    """A column with one entry a row: numbers or times where it can, and else Python objects."""
+    if isinstance(column, ArrayColumn):
+        return to_array(column.stream, cuts.sizes, column.inner, column.dtype)
+    dtype, inner = numpy_type(column.field(name).type)
+    stream = streams.apply("column", to_numpy, column.arrow(), name=name, fill_value=fill_value)
+    return to_array(stream, cuts.sizes, inner, dtype)
+
+
+def _first_level(block: Block) -> Block:
+    return outline_of(block.levels[:1], block.first_row)
+
+
+def _put_under(block: Block, new: Block | NDArray, depth: int) -> Block:
+    levels = block.levels[:depth]
+    check_size(len(new), block.value_counts[depth - 1], "the array of values")
+    if isinstance(new, Block):
+        return Block.of_levels(new.values, (*levels, *new.levels), block.first_row)
+    return Block.of_levels(as_numpy(new), levels, block.first_row)
+
+
+def _with_room(rows: ListRows, value_bytes: int) -> ListRows:
+    """The list in blocks that are small enough for wider values."""
+    counts, room = rows.level_counts(), max(rows.front.room, rows.type.value_bytes, 1)
+    fits = counts is not None and max(counts) * value_bytes <= 2 * rows.cuts.blocksize
+    if counts is None or fits or value_bytes <= 4 * room:
+        return rows
+    structure = rows.front.structure
+    weights = streams.apply("weigh", chunks.list_row_bytes, structure, value_bytes=value_bytes)
+    rows = rows.moved(sizing.room_for(rows.cuts, weights))
+    return rows.with_front(rows.front.counted())
+
+
+def _lined_up_values(rows: ListRows, array: Dense, what: str) -> tuple[ListRows, Stream]:
+    pairs = isinstance(array, da.Array) and array.numblocks[0] == rows.cuts.count
+    if rows.level_counts() is None and pairs and not rows.cuts.family.was_split:
+        return rows, from_array(array)
+    if rows.level_counts() is None:
+        if not isinstance(array, da.Array) or not rows.cuts.family.was_split:
+            raise unknown_sizes(f"lining {what} up with the values")
+        rows = rows.with_front(rows.front.counted())
+    rows = _with_room(rows, item_bytes(array.dtype, inner_shape(array, what)))
+    return rows, cut_array(array, rows.level_counts() or (), what, "values")
+
+
+def with_flat_values(rows: ListRows, array: Any) -> ListRows:
     array, what = as_dense(array), "the array of values"
-    new = align(array, rows.item_counts, rows.block_count, what, "values")
-    data = streams.apply("with-values", _put_values, rows.structure, new)
-    return rows.with_data(data, dtype=array.dtype, inner=inner_shape(array, what), has_shape=True)
+    inner, rank = inner_shape(array, what), rows.type.ragged_rank
+    rows, new = _lined_up_values(rows, array, what)
+    data = streams.apply("with-values", _put_under, rows.front.structure, new, depth=rank)
+    list_type = replace(rows.type, dtype=array.dtype, inner=inner, has_shape=True)
+    return rows.with_front(replace(rows.front, data=data, type=list_type, stored=None))
 
 
-def _checked_column(block: Block, entries: NDArray, what: str) -> NDArray:
-    check_size(entries, len(block), what)
-    return np.asarray(as_dense(entries))
-
-
-def cut_entries(entries: pa.Array, field: pa.Field, counts: Sequence[int]) -> Kept:
-    blocks = [take_entries(entries, slice(*pair)) for pair in pairwise(offsets_of(counts).tolist())]
-    return Kept.of_arrow(streams.from_objects("kept", blocks), field)
-
-
-def with_columns(rows: Rows, arrays: Mapping[str, Any]) -> Rows:
-    columns = dict(rows.columns)
-    for name, array in arrays.items():
-        what = f"the column {name!r}"
-        try:
-            entries = as_entries(array)
-        except pa.ArrowException as error:
-            raise TypeError(f"{what} has no Arrow type: {error}") from None
-        if entries is not None:
-            counts = rows.known_row_counts(f"lining {what} up with the rows")
-            check_total(len(entries), counts, what, "rows")
-            columns[name] = cut_entries(entries, pa.field(name, entries.type), counts)
-            continue
-        array = as_dense(array)
-        stream = align_to_rows(array, rows, what)
-        if rows.row_counts is None or np.isnan(array.shape[0]):
-            stream = streams.apply(
-                "with-column", _checked_column, rows.structure, stream, what=what
+def _with_sublists(outer: ListRows, inner: ListRows) -> ListRows:
+    """Rows of one level, holding the rows of another list."""
+    counts = outer.level_counts()
+    is_paired = counts is None and inner.cuts.count == outer.cuts.count
+    if not is_paired or outer.cuts.family.was_split:
+        outer = outer.with_front(outer.front.counted())
+        counts = outer.level_counts() or ()
+        if sum(counts) != sum(inner.cuts.measure()):
+            raise ValueError(
+                f"the list of values has {sum(inner.cuts.measure())} rows, and there are "
+                f"{sum(counts)} values"
             )
-        columns[name] = Kept(stream, array.dtype, inner_shape(array, what))
-    return replace(rows, columns=columns)
+        inner = inner.moved(recut(inner.cuts, Cuts.known(counts, outer.cuts.family)))
+    above, below = outer.front, inner.front
+    put = partial(streams.apply, "with-values", _put_under, above.structure, depth=1)
+    front = ListColumn(
+        data=put(below.data),
+        type=replace(below.type, length=None, ragged_rank=below.type.ragged_rank + 1),
+        outline=above.outline and below.outline and put(below.outline),
+        counts=(counts, *below.counts) if counts and below.counts else None,
+        room=below.room,
+    )
+    return outer.with_front(front)
 
 
-def _elements(block: Block) -> list[NDArray | None]:
-    rows = block.with_values(block.values.copy()).rows()  # the block may be persisted or mapped
-    return [None if null else row for row, null in zip(rows, block.null_mask())]
-
-
-def to_list(rows: Rows) -> list[NDArray | None]:
-    return [row for block in streams.collect(rows.data) for row in _elements(block)]
+def with_values(rows: ListRows, new: Any) -> ListRows:
+    """The same rows, holding an array's entries or a list's rows."""
+    if rows.type.ragged_rank > 1:
+        counts = rows.front.counts
+        rows = rows.with_front(
+            rows.front.relevelled("first-level", _first_level, 1, counts and counts[:1])
+        )
+    return _with_sublists(rows, new) if isinstance(new, ListRows) else with_flat_values(rows, new)

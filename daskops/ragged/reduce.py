@@ -2,17 +2,21 @@
 
 import math
 import operator
+from dataclasses import replace
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
+from daskops.graph import streams
+from daskops.graph.lowering import as_objects
+from daskops.graph.running import boxed
 from daskops.kernels import reductions
 from daskops.kernels.arrays import DType, NDArray, Shape, exact_scalar, is_float
-from daskops.kernels.block import Block
+from daskops.kernels.block import Block, Level
 from daskops.kernels.reductions import REDUCTIONS, Options
-from daskops.ragged import streams
-from daskops.ragged.rows import Rows, as_array
+from daskops.ragged.operation import Call, Entry, Lengths, Operation, apply
+from daskops.ragged.rows import ListRows
 
 
 def empty_result(empty: Any, dtype: DType) -> NDArray | None:
@@ -32,23 +36,54 @@ def _along_rows(
     block: Block, name: str, axes: Shape, shape: Shape, options: Options, empty: NDArray | None
 ) -> NDArray:
     values, lengths = reductions.merge_axes_into_rows(block.values, block.lengths, axes)
-    out = reductions.reduce_rows(name, values, lengths, options, empty)
     if empty is None and not lengths.all():
         raise _no_values(name, block.name_row(int(lengths.argmin())))
-    return out.reshape(len(block), *shape)
+    return reductions.reduce_rows(name, values, lengths, options, empty).reshape(len(block), *shape)
 
 
 def _along_inner(
     block: Block, name: str, axes: Shape, shape: Shape, options: Options, empty: NDArray | None
 ) -> Block:
-    items = len(block.values)
-    values, lengths = reductions.merge_axes_into_rows(block.values, np.ones(items, np.int64), axes)
-    out = reductions.reduce_rows(name, values, lengths, options, empty)
-    return block.with_values(out.reshape(items, *shape))
+    singly = Block(block.values, np.ones(len(block.values), np.int64))
+    return block.with_values(_along_rows(singly, name, axes, shape, options, empty))
+
+
+def _define_along_rows(
+    row: NDArray, name: str, axes: Shape, shape: Shape, options: Options, empty: NDArray | None
+) -> NDArray:
+    if not row.size and empty is not None:
+        return np.full(shape, empty)
+    return REDUCTIONS[name].define(row, (0, *axes), options).reshape(shape)
+
+
+def _define_along_inner(row: NDArray, shape: Shape, **common: Any) -> NDArray:
+    steps = [_define_along_rows(step[None], shape=shape, **common) for step in row]
+    return np.array(steps, common["options"].dtype).reshape(len(row), *shape)
+
+
+def _result(_: Entry, shape: Shape, options: Options, **__: Any) -> Entry:
+    return Entry(options.dtype, shape)
+
+
+ALONG_ROWS = Operation(
+    name="reduce-rows",
+    kernel=_along_rows,
+    definition=_define_along_rows,
+    lengths=Lengths.REMOVED,
+    result=_result,
+    takes_nested=True,
+)
+ALONG_INNER = replace(
+    ALONG_ROWS,
+    name="reduce-inner",
+    kernel=_along_inner,
+    definition=_define_along_inner,
+    lengths=Lengths.SAME,
+)
 
 
 def _summarise(block: Block, name: str, options: Options) -> NDArray:
-    return streams.boxed(reductions.summarise(name, block.values, options))
+    return boxed(reductions.summarise(name, block.values, options))
 
 
 def _combine(summaries: NDArray, name: str, options: Options, empty: NDArray | None) -> NDArray:
@@ -60,60 +95,89 @@ def _combine(summaries: NDArray, name: str, options: Options, empty: NDArray | N
     return empty
 
 
-def _over_everything(rows: Rows, name: str, options: Options, empty: NDArray | None) -> da.Array:
-    summaries = streams.apply(f"{name}-block", _summarise, rows.data, name=name, options=options)
+def _over_everything(
+    rows: ListRows, name: str, options: Options, empty: NDArray | None
+) -> da.Array:
+    data = rows.front.data
+    summaries = streams.apply(f"{name}-block", _summarise, data, name=name, options=options)
     return da.blockwise(
-        _combine, (), summaries, (0,), name, None, options, None, empty, None,
+        _combine, (), as_objects(summaries), (0,), name, None, options, None, empty, None,
         token=name, concatenate=True, meta=np.empty((), options.dtype),
     )  # fmt: skip
 
 
-def _axes(axis: Any, rank: int) -> Shape:
+def normalised_axes(axis: Any, ndim: int) -> Shape:
     given = [operator.index(one) for one in (axis if isinstance(axis, tuple) else (axis,))]
-    if outside := [one for one in given if not -rank <= one < rank]:
-        raise np.exceptions.AxisError(outside[0], rank)
-    axes = tuple(sorted({one % rank for one in given}))
+    if outside := [one for one in given if not -ndim <= one < ndim]:
+        raise np.exceptions.AxisError(outside[0], ndim)
+    axes = tuple(sorted({one % ndim for one in given}))
     if len(axes) != len(given) or not axes:
         raise ValueError(f"axis={axis} must name each axis once")
-    if axes[0] == 0 and len(axes) < rank:
-        raise ValueError(
-            "rows of different lengths cannot be reduced along axis 0; use axis=1 for one "
-            "result a row, axis=None for one in all, or rows.values.sum(axis=0) and its kin"
-        )
     return axes
 
 
+def _merge_levels(block: Block, depth: int) -> Block:
+    last = Level(block.below(depth).flat_lengths(), block.levels[depth].is_null)
+    return Block.of_levels(block.values, (*block.levels[:depth], last), block.first_row)
+
+
+def _with_levels_merged(rows: ListRows, ragged_axes: Shape) -> ListRows:
+    """The list with these ragged axes as one, which must be the last."""
+    rank, first, front = rows.type.ragged_rank, ragged_axes[0], rows.front
+    if ragged_axes != tuple(range(first, rank + 1)):
+        raise TypeError(
+            f"a list that is ragged at {rank} levels is reduced along its last ragged axis, "
+            f"axis={rank}, and not along axis {first} alone; rows.values has a level fewer"
+        )
+    if first == rank:
+        return rows
+    return rows.with_front(
+        front.relevelled(
+            "merge-levels",
+            _merge_levels,
+            first,
+            front.counts and (*front.counts[: first - 1], front.counts[-1]),
+            depth=first - 1,
+        )
+    )
+
+
 def reduce(
-    rows: Rows,
+    rows: ListRows,
     name: str,
     axis: Any,
     keepdims: bool,
     dtype: Any = None,
-    ddof: float = 0,
     empty: Any = None,
-) -> Rows | da.Array:
-    if rows.dtype.kind not in "biufc" and not is_float(rows.dtype):
-        raise TypeError(f"{name} needs numbers or bools, not {rows.dtype}")
-    reduction, rank = REDUCTIONS[name], 2 + len(rows.inner)
-    cast = {} if dtype is None else {"dtype": np.dtype(dtype)}
-    options = Options(np.asarray(reduction.numpy(np.ones(1, rows.dtype), **cast)).dtype, ddof)
+    **parameters: Any,
+) -> ListRows | da.Array:
+    own = rows.type
+    if own.dtype.kind not in "biufc" and not is_float(own.dtype):
+        raise TypeError(f"{name} needs numbers or bools, not {own.dtype}")
+    reduction, rank = REDUCTIONS[name], own.ragged_rank
+    options = Options(reduction.result_dtype(own.dtype, dtype), **parameters)
     fill = empty_result(empty if reduction.identity is None else reduction.identity, options.dtype)
-    axes = tuple(range(rank)) if axis is None else _axes(axis, rank)
-    if axes[0] == 0:
+    axes = tuple(range(own.ndim)) if axis is None else normalised_axes(axis, own.ndim)
+    if len(axes) == own.ndim:
         result = _over_everything(rows, name, options, fill)
-        return result.reshape((1,) * rank) if keepdims else result
+        return result.reshape((1,) * own.ndim) if keepdims else result
+    if axes[0] == 0:
+        raise ValueError(
+            "rows of different lengths cannot be reduced along axis 0; use axis=1 for one result "
+            "a row, or axis=None for one in all"
+        )
     shape = tuple(
         1 if axis in axes else size
-        for axis, size in enumerate(rows.inner, 2)
+        for axis, size in enumerate(own.inner, 1 + rank)
         if keepdims or axis not in axes
     )
-    inner_axes = tuple(axis - 1 for axis in axes if axis > 1)
+    ragged_axes = tuple(axis for axis in axes if axis <= rank)
+    inner_axes = tuple(axis - rank for axis in axes if axis > rank)
     common = {"name": name, "axes": inner_axes, "options": options, "empty": fill}
-    if axes[0] == 1:
-        shape = (1, *shape) if keepdims else shape
-        results = streams.apply(f"row-{name}", _along_rows, rows.data, shape=shape, **common)
-        return as_array(results, rows.row_counts, shape, options.dtype)
-    if fill is None and not math.prod(rows.inner[axis - 1] for axis in inner_axes):
+    if ragged_axes:
+        shape = (1,) * len(ragged_axes) + shape if keepdims else shape
+        call = Call(ALONG_ROWS, {"shape": shape, **common}, f"row-{name}")
+        return apply(call, _with_levels_merged(rows, ragged_axes))
+    if fill is None and not math.prod(own.inner[axis - 1] for axis in inner_axes):
         raise _no_values(name, "an axis of size 0")
-    data = streams.apply(name, _along_inner, rows.data, shape=shape, **common)
-    return rows.with_data(data, dtype=options.dtype, inner=shape)
+    return apply(Call(ALONG_INNER, {"shape": shape, **common}, name), rows)

@@ -1,132 +1,122 @@
-"""The state behind a `TensorList`: streams cut at the same rows, and what is known of them."""
+"""The state behind a `Table` or a `TensorList`: cuts, and columns that are all cut by them."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
-import dask.array as da
-import numpy as np
-import pyarrow as pa
-
-from daskops.arrow.columns import numpy_type
-from daskops.arrow.export import item_type
-from daskops.kernels.arrays import DType, PartialShape, Shape, item_bytes
-from daskops.kernels.cuts import Budget
-from daskops.ragged import streams
-from daskops.ragged.recut import recut, without_empty
-from daskops.ragged.streams import Counts, Stream
+from daskops.arrow.names import dotted_names, no_such_column, splits
+from daskops.graph.align import common_cuts
+from daskops.graph.cuts import Cuts, Move
+from daskops.kernels.extents import Counts
+from daskops.kernels.list_type import ListType
+from daskops.ragged.columns import Column, ListColumn, StructColumn
+from daskops.ragged.stored import StoredColumn
 
 
-class Kept(NamedTuple):
-    """A kept column: Arrow arrays if it has a `field`, else NumPy arrays."""
-
-    stream: Stream
-    dtype: DType
-    inner: Shape = ()
-    field: pa.Field | None = None
-
-    @classmethod
-    def of_arrow(cls, stream: Stream, field: pa.Field) -> "Kept":
-        return cls(stream, *numpy_type(field.type), field)
-
-    def arrow_field(self, name: str) -> pa.Field:
-        return (
-            pa.field(name, item_type(self.dtype, self.inner)) if self.field is None else self.field
-        )
-
-
-def unknown_sizes(action: str) -> ValueError:
-    return ValueError(
-        f"{action} needs the list's sizes, which are unknown; "
-        "first call rows = rows.compute_chunk_sizes()"
-    )
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Rows:
-    data: Stream
-    dtype: DType
-    length: int | None  # of every row, if fixed
-    inner: Shape
-    row_counts: Counts | None
-    item_counts: Counts | None
-    # The same blocks without their values, where that is cheaper to make than `data`.
-    outline: Stream | None = None
-    columns: Mapping[str, Kept] = field(default_factory=dict)
+    """A table."""
+
+    cuts: Cuts
+    columns: Mapping[str, Column]
+    stored: Column | None = None
+    """The column of structs whose fields these are, for as long as none of them has changed."""
+
+    def all_columns(self) -> list[Column]:
+        return list(self.columns.values())
+
+    def map_columns(self, function: Callable[[Column], Column], cuts: Cuts | None = None) -> Self:
+        """The function is called for the columns in the order of `all_columns`."""
+        columns = {name: function(column) for name, column in self.columns.items()}
+        return replace(self, cuts=cuts or self.cuts, columns=columns, stored=None)
+
+    def with_columns(self, columns: Mapping[str, Column]) -> Self:
+        """These columns in place of all that it has."""
+        return replace(self, columns=columns, stored=None)
+
+    def moved(self, move: Move | None) -> Self:
+        if move is None:
+            return self
+        result = self.map_columns(lambda column: column.moved(move), move.cuts)
+        return replace(result, stored=self.stored.moved(move)) if self.stored else result
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ListRows(Rows):
+    """A table with one list column in front. Its other `columns` are the kept ones."""
+
+    front: ListColumn
     name: str = "values"
-    has_shape: bool = True  # False if built with no element to take `inner` from
-
-    def __post_init__(self) -> None:
-        if self.length is not None and self.row_counts is not None:
-            object.__setattr__(self, "item_counts", tuple(n * self.length for n in self.row_counts))
 
     @property
-    def block_count(self) -> int:
-        return int(self.data.npartitions)
+    def type(self) -> ListType:
+        return self.front.type
 
-    @property
-    def element_shape(self) -> PartialShape:
-        return (self.length, *self.inner)
+    def level_counts(self, level: int = -1) -> Counts | None:
+        """What a ragged level's lengths add up to in each block, if that is known."""
+        if self.type.length is not None and self.cuts.sizes is not None:
+            return tuple(rows * self.type.length for rows in self.cuts.sizes)
+        return self.front.counts[level] if self.front.counts else None
 
-    @property
-    def structure(self) -> Stream:
-        """The cheapest stream that has the lengths and null marks."""
-        return self.data if self.outline is None else self.outline
+    def all_columns(self) -> list[Column]:
+        return [self.front, *self.columns.values()]
 
-    def budget(self, blocksize: int) -> Budget:
-        kept = sum(item_bytes(column.dtype, column.inner) for column in self.columns.values())
-        return Budget(blocksize, item_bytes(self.dtype, self.inner), 8 + kept)
+    def map_columns(self, function: Callable[[Column], Column], cuts: Cuts | None = None) -> Self:
+        front = function(self.front)
+        assert isinstance(front, ListColumn)
+        return replace(super().map_columns(function, cuts), front=front)
 
-    def known_row_counts(self, action: str) -> Counts:
-        if self.row_counts is None:
-            raise unknown_sizes(action)
-        return self.row_counts
-
-    def known_item_counts(self, action: str) -> Counts:
-        if self.item_counts is None:
-            raise unknown_sizes(action)
-        return self.item_counts
-
-    def with_data(self, data: Stream, **changes: Any) -> "Rows":
-        """New values in the same rows. Lengths still come from where they were cheapest."""
-        return replace(self, data=data, **changes)
-
-    def reshape_rows(self, change: Callable[[Stream], Stream], **changes: Any) -> "Rows":
-        """Change each row's length in a way that does not depend on its values."""
-        outline = None if self.outline is None else change(self.outline)
-        return replace(self, data=change(self.data), outline=outline, **changes)
-
-    def select_rows(
-        self,
-        select: Callable[[Stream], Stream],
-        row_counts: Counts | None,
-        item_counts: Counts | None = None,
-    ) -> "Rows":
-        """Choose or move rows, and their kept columns with them."""
-        columns = {
-            name: kept._replace(stream=select(kept.stream)) for name, kept in self.columns.items()
-        }
-        return self.reshape_rows(
-            select, columns=columns, row_counts=row_counts, item_counts=item_counts
-        )
-
-    def recut(self, want: Counts, item_counts: Counts | None = None) -> "Rows":
-        have = self.known_row_counts("cutting it into other blocks")
-        if have == want:
-            return self
-        return self.select_rows(lambda stream: recut(stream, have, want), want, item_counts)
-
-    def without_empty_blocks(self) -> "Rows":
-        if self.row_counts is None or 0 not in self.row_counts:
-            return self
-        items = self.item_counts and (
-            tuple(n for n, rows in zip(self.item_counts, self.row_counts) if rows) or (0,)
-        )
-        return self.recut(without_empty(self.row_counts), items)
+    def with_front(self, front: ListColumn) -> "ListRows":
+        return replace(self, front=front)
 
 
-def as_array(stream: Stream, counts: Counts | None, inner: Shape, dtype: Any) -> da.Array:
-    """A stream of NumPy arrays as users get it: with no chunk of length 0, if sizes are known."""
-    if counts is not None:
-        stream, counts = recut(stream, counts, without_empty(counts)), without_empty(counts)
-    return streams.to_array(stream, counts, inner, np.dtype(dtype))
+AnyRows = TypeVar("AnyRows", bound=Rows)
+
+
+def lined_up(named: Sequence[tuple[str, AnyRows]]) -> list[AnyRows]:
+    """The tables with the same cuts. Each has a name, for messages."""
+    moves = common_cuts([(name, rows.cuts) for name, rows in named])
+    return [rows.moved(move) for (_, rows), move in zip(named, moves)]
+
+
+def fields_of(column: Column) -> Mapping[str, Column] | None:
+    """The columns inside a column that is taken as a table."""
+    if isinstance(column, StructColumn):
+        return column.fields
+    if isinstance(column, StoredColumn) and column.kind == "table":
+        return column.children()
+    return None
+
+
+def lists_of(column: Column, counted: bool = False) -> ListColumn | None:
+    """A column that is taken as a list."""
+    if isinstance(column, StoredColumn) and column.kind == "list":
+        return column.lists() if counted else column.uncounted_lists()
+    return column if isinstance(column, ListColumn) else None
+
+
+def _search(columns: Mapping[str, Column], name: str) -> Column | None:
+    if name in columns:
+        return columns[name]
+    for outer, rest in splits(name):
+        if outer in columns and (found := _search(fields_of(columns[outer]) or {}, rest)):
+            return found
+    return None
+
+
+def find_column(rows: Rows, name: str) -> Column:
+    """A column, or with a dotted name a field inside one."""
+    if (found := _search(rows.columns, name)) is not None:
+        return found
+    inside = [
+        column.field(outer)
+        for outer, column in rows.columns.items()
+        if name.startswith(f"{outer}.")
+    ]
+    raise UnknownColumn(no_such_column(name, [*rows.columns, *dotted_names(inside)]))
+
+
+class UnknownColumn(KeyError, ValueError):
+    """A `KeyError` to those who index, and a `ValueError` like any reader's."""
+
+    __str__ = ValueError.__str__

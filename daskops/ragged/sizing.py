@@ -1,71 +1,199 @@
-"""Learn a list's block sizes, change them, and keep its blocks in memory."""
+"""Learn a table's block sizes, change them, and keep its blocks in memory."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, islice
+from itertools import pairwise
 
-import dask
+import numpy as np
 
-from daskops.kernels.block import Block
-from daskops.kernels.cuts import Budget, Extent, cut_rows, group_sizes
-from daskops.ragged import streams
-from daskops.ragged.rows import Rows
+from daskops import settings
+from daskops.graph import running, select, streams
+from daskops.graph.cuts import Cuts, Family, Move, recut
+from daskops.graph.running import collect
+from daskops.graph.streams import Stream
+from daskops.kernels.arrays import NDArray
+from daskops.kernels.extents import cut_rows, in_steps, merged_edges, parts_for, without_empty
+from daskops.ragged.columns import Column, ListColumn, StructColumn
+from daskops.ragged.rows import AnyRows, ListRows, Rows
 
-
-def _extent(block: Block) -> Extent:
-    return Extent(len(block), len(block.values))
-
-
-def _confirm(block: Block, planned: tuple[Extent, int]) -> Block:
-    extent, first_row = planned
-    if _extent(block) != extent:
-        raise ValueError(
-            f"a block had {extent} when its size was computed and has {_extent(block)} now; "
-            "persist() a list that depends on random numbers or on changing data"
-        )
-    return replace(block, first_row=first_row)
+# A block that is no more than this many times too large is not worth splitting.
+_TOLERATED_EXCESS = 2
 
 
-def with_extents(rows: Rows, extents: list[Extent]) -> Rows:
-    row_counts, item_counts = zip(*extents)
-    planned = list(zip(extents, accumulate(row_counts, initial=0)))
-    return rows.reshape_rows(
-        lambda stream: streams.apply_each("confirm-size", _confirm, stream, planned),
-        row_counts=row_counts,
-        item_counts=item_counts,
-    )
+def _list_columns(columns: Sequence[Column]) -> Iterator[ListColumn]:
+    for column in columns:
+        if isinstance(column, StructColumn):
+            yield from _list_columns(list(column.fields.values()))
+        elif isinstance(column, ListColumn):
+            yield column
 
 
-def compute_chunk_sizes(rows: Rows) -> Rows:
-    if rows.row_counts is not None and rows.item_counts is not None:
+def _map_lists(rows: AnyRows, function: Callable[[ListColumn], ListColumn]) -> AnyRows:
+    def change(column: Column) -> Column:
+        if isinstance(column, StructColumn):
+            return StructColumn({name: change(own) for name, own in column.fields.items()})
+        return function(column) if isinstance(column, ListColumn) else column
+
+    return replace(rows.map_columns(change), stored=rows.stored)
+
+
+def with_counts(rows: AnyRows) -> AnyRows:
+    """Measure the cuts and count every computed list's values, in one pass."""
+    waiting = [own for own in _list_columns(rows.all_columns()) if own.counts is None]
+    if not waiting:
         return rows
-    extents = streams.collect(streams.apply("block-size", _extent, rows.structure))
-    return with_extents(rows, extents).without_empty_blocks()
+    counters = [rows.cuts.counter, *(column.counter() for column in waiting)]
+    sizes, *counts = zip(*collect(streams.bundle("block-size", counters)))
+    rows.cuts.note_sizes(sizes)
+    counted = {id(column): column.with_counts(list(own)) for column, own in zip(waiting, counts)}
+    return _map_lists(rows, lambda column: counted.get(id(column), column))
 
 
-def _cut(block: Block, budget: Budget) -> list[Extent]:
-    return cut_rows(block.lengths, budget)
+def compute_chunk_sizes(rows: AnyRows) -> AnyRows:
+    rows = with_counts(rows)
+    sized = Cuts.known(without_empty(rows.cuts.measure()), rows.cuts.family)
+    return rows.moved(recut(rows.cuts, sized, asks_for_sizes=True))
 
 
-def merge_extents(extents: list[Extent], budget: Budget) -> list[Extent]:
-    remaining = iter(extents)
-    sizes = group_sizes([budget.weigh(*extent) for extent in extents], budget.blocksize)
-    return [Extent(*map(sum, zip(*islice(remaining, size)))) for size in sizes]
+def without_empty_blocks(rows: AnyRows) -> AnyRows:
+    sizes = rows.cuts.sizes
+    if sizes is None or 0 not in sizes:
+        return rows
+    return rows.moved(recut(rows.cuts, Cuts.known(without_empty(sizes), rows.cuts.family), True))
 
 
-def rechunk(rows: Rows, blocksize: int) -> Rows:
-    budget = rows.budget(blocksize)
-    extents = list(map(Extent, rows.known_row_counts("rechunk"), rows.item_counts or ()))
-    if not extents or any(budget.parts(*extent) > 1 for extent in extents):
-        cuts = streams.collect(streams.apply("find-cuts", _cut, rows.structure, budget=budget))
-        extents = [extent for block in cuts for extent in block]
-    row_counts, item_counts = zip(*merge_extents(extents, budget))
-    return replace(rows.recut(row_counts), item_counts=item_counts)
+def _add_up(size: int, *parts: NDArray, fixed: float) -> NDArray:
+    total = np.full(size, fixed)
+    for part in parts:
+        total += part
+    return total
 
 
-def persist(rows: Rows) -> Rows:
-    data, *kept = dask.persist(rows.data, *(column.stream for column in rows.columns.values()))
-    columns = {
-        name: old._replace(stream=new) for (name, old), new in zip(rows.columns.items(), kept)
-    }
-    outline = streams.apply("outline", Block.outline, data)
-    return replace(rows, data=data, outline=outline, columns=columns)
+def row_bytes(rows: Rows) -> Stream:
+    """What each row weighs, in all the columns."""
+    parts = [part for column in rows.all_columns() for part in column.row_bytes()]
+    varying = [part for part in parts if isinstance(part, Stream)]
+    fixed = float(sum(part for part in parts if not isinstance(part, Stream)))
+    return streams.apply("weigh-rows", _add_up, rows.cuts.counter, *varying, fixed=fixed)
+
+
+def _block_bytes(rows: Rows) -> NDArray | None:
+    """What each block weighs, if that is known without computing anything."""
+    sizes, total = np.array(rows.cuts.measure()), np.zeros(rows.cuts.count)
+    for column in rows.all_columns():
+        if isinstance(column, ListColumn) and column.counts:
+            *outer, values = map(np.array, column.counts)
+            total += 8 * (sizes + sum(outer)) + values * column.type.value_bytes
+            continue
+        for part in column.row_bytes():
+            if isinstance(part, Stream):
+                return None
+            total += sizes * part
+    return total
+
+
+def _pieces(weights: NDArray, blocksize: int) -> list[tuple[int, float]]:
+    """The rows and the bytes of each piece that a block is best cut into."""
+    edges = cut_rows(weights, blocksize).tolist()
+    return [(stop - start, float(weights[start:stop].sum())) for start, stop in pairwise(edges)]
+
+
+def merged_sizes(pieces: Sequence[tuple[int, float]], blocksize: int) -> tuple[int, ...]:
+    """The rows of the blocks that neighbouring pieces are best joined into."""
+    edges = merged_edges([weight for _, weight in pieces], blocksize)
+    return without_empty([sum(rows for rows, _ in pieces[a:b]) for a, b in pairwise(edges)])
+
+
+def rechunk(rows: AnyRows, blocksize: int) -> AnyRows:
+    sizes, weights = rows.cuts.known_sizes("rechunk"), _block_bytes(rows)
+    if weights is not None and parts_for(weights.max(), blocksize) == 1:
+        pieces = list(zip(sizes, weights.tolist()))
+    else:
+        found = collect(streams.apply("find-cuts", _pieces, row_bytes(rows), blocksize=blocksize))
+        pieces = [piece for own in found for piece in own]
+    family = Family(blocksize, rows.cuts.family.was_split)
+    cuts = Cuts.known(merged_sizes(pieces, blocksize), family)
+    return with_counts(rows.moved(recut(rows.cuts, cuts, asks_for_sizes=True)))
+
+
+def _splitting(cuts: Cuts, sizes: Sequence[int]) -> Move:
+    # Arrays that are taken from the unsplit rows from now on can be combined with the split ones'.
+    cuts.sizes, cuts.family.was_split = cuts.measure(), True
+    return recut(cuts, Cuts.known(without_empty(sizes), cuts.family))
+
+
+def _finer_sizes(weights: NDArray, blocksize: int) -> tuple[list[int], int, float]:
+    """The sizes to cut a block into, and its heaviest row with that row's bytes."""
+    if not len(weights):
+        return [0], 0, 0.0
+    is_tolerable = weights.sum() <= _TOLERATED_EXCESS * blocksize
+    sizes = [len(weights)] if is_tolerable else np.diff(cut_rows(weights, blocksize)).tolist()
+    return sizes, int(weights.argmax()), float(weights.max())
+
+
+def _require_within_limit(row: str, nbytes: float) -> None:
+    if nbytes > (limit := settings.limits().block):
+        raise ValueError(
+            f"{row} would grow to {nbytes:.3g} bytes, and a row is never split, so it is past the "
+            f"limit of {limit:,}; if that is right, raise daskops.limits.block in dask.config"
+        )
+
+
+def room_for(cuts: Cuts, weights: Stream) -> Move | None:
+    """Split the blocks whose rows will weigh too much, computing those weights now."""
+    found = collect(streams.apply("find-cuts", _finer_sizes, weights, blocksize=cuts.blocksize))
+    first_row = 0
+    for sizes, heaviest, nbytes in found:
+        _require_within_limit(f"row {first_row + heaviest}", nbytes)
+        first_row += sum(sizes)
+    cuts.note_sizes([sum(sizes) for sizes, _, _ in found])
+    finer = [size for sizes, _, _ in found for size in sizes]
+    return _splitting(cuts, finer) if len(finer) > cuts.count else None
+
+
+def room_for_entries(rows: ListRows, nbytes: int) -> Move | None:
+    """Split the blocks if a result of so many bytes a row would be too large for them."""
+    cuts = rows.cuts
+    _require_within_limit("each row", nbytes)
+    # Every row weighs its length, at least, so a small result is bounded without counting.
+    if nbytes <= 32 + (rows.type.length or 0) * rows.type.value_bytes:
+        return None
+    most = _TOLERATED_EXCESS * cuts.blocksize // nbytes
+    if (cuts.row_bound is not None and cuts.row_bound <= most) or max(cuts.measure()) <= max(
+        most, 1
+    ):
+        return None
+    return _splitting(cuts, in_steps(cuts.measure(), most // _TOLERATED_EXCESS))
+
+
+def _weights_at(rows: Rows, positions: NDArray) -> NDArray:
+    distinct, places = np.unique(positions, return_inverse=True)
+    blocks = select.blocks_holding(rows.cuts, distinct)
+    edges = np.concatenate([[0], np.flatnonzero(np.diff(blocks)) + 1, [len(distinct)]])
+    chosen = select.by_positions(rows.cuts, distinct, edges).stream(row_bytes(rows))
+    return np.concatenate(collect(chosen))[places]
+
+
+def take_rows(rows: AnyRows, indices: NDArray) -> AnyRows:
+    """The rows at some positions. They are weighed now, unless they are sure to fit in a block."""
+    positions = select.positions_within(rows.cuts, indices)
+    edges = np.array([0, len(positions)])
+    if len(positions) > 1:
+        blocks = np.unique(select.blocks_holding(rows.cuts, positions))
+        if len(blocks) > 1 or len(np.unique(positions)) < len(positions):
+            edges = cut_rows(_weights_at(rows, positions), rows.cuts.blocksize)
+    return rows.moved(select.by_positions(rows.cuts, positions, edges))
+
+
+def persist(rows: AnyRows) -> AnyRows:
+    contents = [stream for column in rows.all_columns() for stream in column.contents()]
+    if not contents:
+        return rows
+    if len(contents) == 1:
+        held = [running.persist(contents[0])]
+    else:
+        bundles = running.persist(streams.bundle(contents[0].label, contents))
+        held = [streams.unbundled(bundles, index) for index in range(len(contents))]
+    remaining = iter(held)
+    cuts = rows.cuts if rows.cuts.sizes else rows.cuts.counted_by(held[0])
+    return rows.map_columns(lambda column: column.with_contents(remaining), cuts)

@@ -1,25 +1,34 @@
 """Make a list by cutting a tensor into rows."""
 
 import math
-from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any
 
 import dask.array as da
 import numpy as np
 
+from daskops.graph import streams
+from daskops.graph.align import cut_array
+from daskops.graph.arrays import Dense, as_numpy, counts_of, from_array, inner_shape
+from daskops.graph.cuts import Cuts, Family
+from daskops.graph.recut import recut_stream
+from daskops.graph.running import collect
+from daskops.graph.streams import Stream
 from daskops.kernels.arrays import NDArray, item_bytes
-from daskops.kernels.block import Block, no_values
-from daskops.kernels.cuts import Budget, Extent, cut_rows
-from daskops.ragged import streams
-from daskops.ragged.align import Dense, align, as_dense, inner_shape
+from daskops.kernels.block import Block, Level, outline_of
+from daskops.kernels.extents import cut_rows, in_steps, merged_edges
+from daskops.kernels.list_type import ListType
+from daskops.ragged import sizing
+from daskops.ragged.columns import ListColumn
+from daskops.ragged.packing import fixed_lists
 from daskops.ragged.parts import with_values
-from daskops.ragged.recut import recut
-from daskops.ragged.rows import Rows
-from daskops.ragged.sizing import merge_extents, with_extents
-from daskops.ragged.streams import Counts, Stream
+from daskops.ragged.rows import ListRows
+
+_NO_VALUES = ListType(dtype=np.dtype(np.uint8), inner=(0,))
 
 
 def _checked_lengths(lengths: NDArray) -> NDArray:
-    lengths = np.asarray(as_dense(lengths)).astype(np.int64, copy=False)
+    lengths = np.ascontiguousarray(as_numpy(lengths), np.int64)
     if lengths.min(initial=0) < 0 or lengths.sum(dtype=float) >= 2**62:
         raise ValueError(
             f"lengths must not be negative or absurdly large, and range from {lengths.min()} to "
@@ -28,88 +37,109 @@ def _checked_lengths(lengths: NDArray) -> NDArray:
     return lengths
 
 
-def _find_cuts(lengths: NDArray, budget: Budget) -> list[Extent]:
-    return cut_rows(_checked_lengths(lengths), budget)
-
-
-def _make_outline(lengths: NDArray) -> Block:
+def _pieces(lengths: NDArray, value_bytes: float, row_bytes: float, blocksize: int) -> NDArray:
+    """The rows and the values of each piece that some lengths are best cut into."""
     lengths = _checked_lengths(lengths)
-    return Block(no_values(int(lengths.sum())), lengths)
+    edges = cut_rows(row_bytes + lengths * value_bytes, blocksize).tolist()
+    return np.array([(stop - start, lengths[start:stop].sum()) for start, stop in pairwise(edges)])
 
 
-def outline_for(tensor: Dense, lengths: Dense, blocksize: int) -> Rows:
-    """Rows of these lengths, in blocks sized for the tensor's values, but without them."""
-    budget = Budget(blocksize, item_bytes(tensor.dtype, inner_shape(tensor, "tensor")))
-    if isinstance(lengths, np.ndarray):
-        stream, cuts = (
-            streams.from_objects("lengths", [lengths.copy()]),
-            [_find_cuts(lengths, budget)],
-        )
+def _make_outline(place: tuple[int, int] | None, lengths: NDArray) -> Block:
+    """`place` is the block's first row and its count of values, if those were computed."""
+    block = outline_of([Level(_checked_lengths(lengths))], place and place[0])
+    if place and len(block.values) != place[1]:
+        raise ValueError("lengths have changed since they were summed; persist() them first")
+    return block
+
+
+def _only_lengths(
+    lengths: Stream, cuts: Cuts, counts: tuple[int, ...] | None, room: int
+) -> ListRows:
+    if cuts.sizes is None or counts is None:
+        outline = streams.apply("split", _make_outline, lengths, each=[None] * cuts.count)
     else:
-        stream = streams.from_array(lengths)
-        cuts = streams.collect(streams.apply("find-cuts", _find_cuts, stream, budget=budget))
-    extents = merge_extents([extent for chunk in cuts for extent in chunk], budget)
-    row_counts, item_counts = zip(*extents)
-    if sum(item_counts) != len(tensor):
-        raise ValueError(
-            f"lengths add up to {sum(item_counts)}, and tensor has {len(tensor)} entries "
-            "along axis 0"
-        )
-    stream = recut(
-        stream, tuple(sum(extent.rows for extent in chunk) for chunk in cuts), row_counts
+        places = list(zip(accumulate(cuts.sizes, initial=0), counts))
+        outline = streams.apply("split", _make_outline, lengths, each=places)
+    front = ListColumn(
+        data=outline,
+        type=_NO_VALUES,
+        outline=outline,
+        counts=(counts,) if counts else None,
+        room=room,
     )
-    rows = with_extents(_outline(stream, None), extents)
-    return replace(rows, outline=rows.data).without_empty_blocks()
+    return ListRows(cuts=cuts, columns={}, front=front)
 
 
-def _outline(lengths: Stream, row_counts: Counts | None) -> Rows:
-    return Rows(
-        streams.apply("split", _make_outline, lengths),
-        np.dtype(np.uint8),
-        None,
-        (0,),
-        row_counts,
-        None,
-    )
-
-
-def split(tensor: Dense, lengths: Dense, blocksize: int) -> Rows:
-    inner_shape(tensor, "tensor")
-    if not np.isnan(tensor.shape[0]):
-        return with_values(outline_for(tensor, lengths, blocksize), tensor)
+def outline_for(
+    lengths: Dense, total: int, value_bytes: float, blocksize: int, row_bytes: float = 8
+) -> ListRows:
+    """Rows of these lengths, in blocks that are sized for `total` values, but without them."""
+    sizing_options: dict[str, Any] = {
+        "value_bytes": value_bytes,
+        "row_bytes": row_bytes,
+        "blocksize": blocksize,
+    }
     if isinstance(lengths, np.ndarray):
+        stream: Stream = streams.from_objects("lengths", [lengths.copy()])
+        found = [_pieces(lengths, value_bytes, row_bytes, blocksize)]
+    else:
+        stream = from_array(lengths)
+        found = collect(streams.apply("find-cuts", _pieces, stream, **sizing_options))
+    pieces = np.concatenate(found)
+    if pieces[:, 1].sum() != total:
+        raise ValueError(
+            f"lengths add up to {pieces[:, 1].sum()}, and tensor has {total} entries along axis 0"
+        )
+    edges = merged_edges((pieces @ [row_bytes, value_bytes]).tolist(), blocksize)
+    sizes, counts = map(tuple, np.add.reduceat(pieces, edges[:-1]).T.tolist())
+    stream = recut_stream(stream, tuple(int(own[:, 0].sum()) for own in found), sizes)
+    rows = _only_lengths(
+        stream, Cuts.known(sizes, Family(blocksize)), counts, math.ceil(value_bytes)
+    )
+    return sizing.without_empty_blocks(rows)
+
+
+def _split_lists(lists: ListRows, lengths: Dense, blocksize: int) -> ListRows:
+    can_pair = isinstance(lengths, da.Array) and lengths.numblocks[0] == lists.cuts.count
+    if can_pair and lists.cuts.sizes is None:
+        return _paired(lists, da.asarray(lengths), lists.cuts.family)
+    total = sum(lists.cuts.measure())
+    average = lists.cuts.count * lists.cuts.blocksize / max(total, 1)
+    return with_values(outline_for(lengths, total, average, blocksize), lists)
+
+
+def _paired(tensor: ListRows | Dense, lengths: da.Array, family: Family) -> ListRows:
+    """As concat leaves them after a filter: each chunk of lengths goes with one of the tensor."""
+    stream = from_array(lengths)
+    rows = _only_lengths(stream, Cuts.like(stream, counts_of(lengths), family), None, 0)
+    return sizing.without_empty_blocks(with_values(rows, tensor))
+
+
+def split(tensor: ListRows | Dense, lengths: Dense, blocksize: int) -> ListRows:
+    if isinstance(tensor, ListRows):
+        return _split_lists(tensor, lengths, blocksize)
+    value_bytes = item_bytes(tensor.dtype, inner_shape(tensor, "tensor"))
+    if counts_of(tensor) is not None:
+        return with_values(outline_for(lengths, len(tensor), value_bytes, blocksize), tensor)
+    if not isinstance(lengths, da.Array):
         raise ValueError("tensor has unknown chunk sizes; call its compute_chunk_sizes() first")
-    # As concat leaves them after a filter: each chunk of lengths goes with one of the tensor.
-    rows = _outline(streams.from_array(lengths), streams.counts_of(lengths))
-    return with_values(replace(rows, outline=rows.data), tensor).without_empty_blocks()
+    return _paired(tensor, lengths, Family(blocksize))
 
 
-def _equal_rows(dense: NDArray) -> Block:
-    dense = np.asarray(as_dense(dense))
-    values = dense.reshape(dense.shape[0] * dense.shape[1], *dense.shape[2:])
-    return Block(values, np.full(len(dense), dense.shape[1], np.int64))
-
-
-def from_tensor(tensor: Dense, blocksize: int) -> Rows:
+def from_tensor(tensor: Dense, blocksize: int) -> ListRows:
     if tensor.ndim < 2:
         raise ValueError(
             f"a tensor of shape {tensor.shape} has scalar rows; elements need at least one axis"
         )
     length, *inner = inner_shape(tensor, "tensor")
-    have = streams.counts_of(tensor) if isinstance(tensor, da.Array) else (len(tensor),)
-    counts = have
-    if have is not None:  # whole rows may make blocks far larger than the array's chunks
-        step = max(blocksize // max(item_bytes(tensor.dtype, (length, *inner)), 8), 1)
-        counts = tuple(min(step, n - at) for n in have for at in range(0, n, step)) or (0,)
-    if isinstance(tensor, da.Array) and counts and math.prod(tensor.numblocks[1:]) > 1:
-        tensor = tensor.rechunk({0: counts})
-    stream = align(tensor, counts, getattr(tensor, "numblocks", (1,))[0], "tensor", "rows")
-    rows = Rows(
-        streams.apply("from-tensor", _equal_rows, stream),
-        tensor.dtype,
-        length,
-        tuple(inner),
-        counts,
-        None,
-    )
-    return with_extents(rows, [Extent(n, n * length) for n in counts]) if counts else rows
+    if (have := counts_of(tensor)) is None:
+        sizes, stream = None, from_array(tensor)
+    else:  # whole rows may make blocks far larger than the array's chunks
+        sizes = in_steps(have, blocksize // max(item_bytes(tensor.dtype, (length, *inner)), 8))
+        if isinstance(tensor, da.Array) and math.prod(tensor.numblocks[1:]) > 1:
+            tensor = tensor.rechunk({0: sizes})
+        stream = cut_array(tensor, sizes, "tensor", "rows")
+    cuts = Cuts.like(stream, sizes, Family(blocksize))
+    list_type = ListType(dtype=tensor.dtype, length=length, inner=tuple(inner))
+    front = fixed_lists(streams.apply("unmask", as_numpy, stream), list_type, cuts)
+    return ListRows(cuts=cuts, columns={}, front=front)

@@ -2,20 +2,25 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import dask.array as da
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from daskops import settings
-from daskops.kernels import within_rows
+from daskops.arrow.names import no_such_column
 from daskops.kernels.arrays import DType, NDArray, PartialShape
-from daskops.ragged import display, indexing, iterate, parts, sizing, user_functions, within
+from daskops.kernels.memory import copied
+from daskops.ragged import collecting, indexing, parts, user_functions, within
 from daskops.ragged.elementwise import map_values
+from daskops.ragged.lazy import LazyRows, unwrapped
+from daskops.ragged.operation import Call, apply
 from daskops.ragged.reduce import reduce
-from daskops.ragged.rows import Rows
-from daskops.ragged.shapes import as_dtype
+from daskops.ragged.rows import ListRows
+from daskops.ragged.shapes import as_dtype, at_least
+
+if TYPE_CHECKING:
+    from daskops.ragged.table import Table
 
 Axis = int | tuple[int, ...] | None
 
@@ -25,10 +30,11 @@ def _one_output(*operands: Any, ufunc: Callable[..., Any], output: int) -> Any:
 
 
 def _cast(values: NDArray, dtype: DType) -> NDArray:
-    return values.astype(dtype, copy=False)
+    is_numeric = values.dtype.kind in "biuf" and dtype.kind in "biufc" and values.dtype != dtype
+    return copied(values, dtype) if is_numeric else values.astype(dtype, copy=False)
 
 
-class TensorList(NDArrayOperatorsMixin):
+class TensorList(LazyRows[ListRows], NDArrayOperatorsMixin):
     """An immutable, lazy list of arrays that differ only in the size of axis 0.
 
     Make one with `tensor_list` or a reader. Operators and NumPy's ufuncs broadcast as if the
@@ -47,105 +53,111 @@ class TensorList(NDArrayOperatorsMixin):
     array([3., 5.])
     """
 
-    def __init__(self, rows: Rows) -> None:
-        if not isinstance(rows, Rows):
-            raise TypeError("make a TensorList with daskops.tensor_list() or a reader")
-        self._rows = rows
+    _made_by = "daskops.tensor_list()"
 
     @property
     def dtype(self) -> DType:
         """The dtype of the values."""
-        return self._rows.dtype
+        return self._rows.type.dtype
 
     @property
     def element_shape(self) -> PartialShape | None:
         """A row's shape, such as ``(None, 3)``; None for a list built empty or all null."""
-        return self._rows.element_shape if self._rows.has_shape else None
+        return self._rows.type.element_shape if self._rows.type.has_shape else None
 
     @property
-    def values(self) -> da.Array:
-        """The rows, joined along axis 0."""
-        return parts.values(self._rows)
+    def ragged_rank(self) -> int:
+        """How many levels of lists a row is."""
+        return self._rows.type.ragged_rank
+
+    @property
+    def values(self) -> Any:
+        """The rows, joined along axis 0: a dask array, or a list if they hold lists."""
+        return _wrapped(parts.values(self._rows))
+
+    @property
+    def flat_values(self) -> da.Array:
+        """The values under every ragged level."""
+        return parts.flat_values(self._rows)
 
     @property
     def lengths(self) -> da.Array:
         """Each row's size along axis 0, as int64."""
-        return parts.lengths(self._rows)
+        return parts.lengths_of(self._rows.front.structure, self._rows.cuts)
 
     @property
     def is_null(self) -> da.Array:
         """Whether each row is null."""
         return parts.is_null(self._rows)
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The names of the kept columns."""
-        return tuple(self._rows.columns)
-
     def column(self, name: str, *, fill_value: Any = None) -> da.Array:
         """A kept column. A null is `fill_value`; else NaN, NaT or None, or an error in integers."""
-        return parts.column(self._rows, name, fill_value)
+        if name not in self._rows.columns:
+            problem = no_such_column(name, self._rows.columns, "kept columns")
+            raise ValueError(f"{problem}, and a reader's keep= adds more")
+        return parts.as_array(self._rows.columns[name], self._rows.cuts, name, fill_value)
 
     def with_values(self, array: Any) -> "TensorList":
-        """The same rows holding other values, as many along axis 0."""
-        return TensorList(parts.with_values(self._rows, array))
+        """The same rows holding other values: as many entries of an array, or rows of a list."""
+        return TensorList(parts.with_values(self._rows, unwrapped(array)))
 
-    def with_columns(self, /, **arrays: Any) -> "TensorList":
-        """Add or replace kept columns, each an array with one entry a row."""
-        return TensorList(parts.with_columns(self._rows, arrays))
+    def with_flat_values(self, array: Any) -> "TensorList":
+        """The same lists at every level, holding other `flat_values`."""
+        return TensorList(parts.with_flat_values(self._rows, array))
 
     def astype(self, dtype: Any) -> "TensorList":
         """Cast the values, as NumPy's ``astype`` does."""
         return TensorList(map_values("astype", partial(_cast, dtype=as_dtype(dtype)), self._rows))
 
-    def rechunk(self, blocksize: int | str = "auto") -> "TensorList":
-        """Cut into blocks of about `blocksize`. To split a block, its lengths are computed now."""
-        return TensorList(sizing.rechunk(self._rows, settings.blocksize(blocksize)))
+    def to_table(self) -> "Table":
+        """A table of this list and its kept columns."""
+        from daskops.ragged.table import Table  # which is made of lists
 
-    def persist(self) -> "TensorList":
-        """Compute the blocks and keep them in memory, the cluster's if there is one."""
-        return TensorList(sizing.persist(self._rows))
+        return Table(collecting.as_table(self._rows))
 
-    def compute_chunk_sizes(self) -> "TensorList":
-        """A list with its sizes known. Unlike Dask's method, it leaves this one as it is."""
-        return TensorList(sizing.compute_chunk_sizes(self._rows))
+    def to_list(self) -> list[Any]:
+        """Compute every row as a NumPy array, or as lists of them, and a null one as None."""
+        return collecting.to_list(self._rows)
 
-    def to_list(self) -> list[NDArray | None]:
-        """Compute every row as a NumPy array, and a null row as None."""
-        return parts.to_list(self._rows)
+    def compute(self) -> list[Any]:
+        """The same as `to_list`."""
+        return collecting.to_list(self._rows)
+
+    def head(self, n: int = 5) -> list[Any]:
+        """Compute the first rows as `to_list` does, from as few blocks as hold them."""
+        return collecting.to_list(self._rows, at_least(n, 0, "n"))
 
     def sort(self) -> "TensorList":
         """Sort each row along its first axis, NaN last."""
-        return TensorList(within.rearrange(self._rows, within_rows.sort, self.dtype))
+        return _wrapped(apply(Call(within.SORT), self._rows))
 
     def argsort(self) -> "TensorList":
         """The positions that would sort each row; equal values keep their order."""
-        return TensorList(within.rearrange(self._rows, within_rows.argsort, np.int64))
+        return _wrapped(apply(Call(within.ARGSORT), self._rows))
 
     def take_along_axis(self, indices: Any, empty: Any = None) -> Any:
         """Index each row: an integer `TensorList` gives a list, and one index a row an array.
 
         One index into an empty row gives `empty`, or else NaN for floats and an error for integers.
         """
-        if isinstance(indices, TensorList):
-            return TensorList(within.take_many(self._rows, indices._rows, empty))
-        return within.take_one(self._rows, indices, empty)
+        return _wrapped(indexing.take_along_axis(self._rows, unwrapped(indices), empty))
 
     def map_rows(
         self, f: Callable[[NDArray], Any], *, dtype: Any = None, element_shape: Any = None
-    ) -> "TensorList":
-        """``f(row)`` for each row. Results must fit the options, by default this list's."""
-        return TensorList(
-            user_functions.apply(self._rows, user_functions.each_row, f, dtype, element_shape)
-        )
+    ) -> Any:
+        """``f(row)`` for each row. Results must fit the options, by default this list's.
+
+        With ``element_shape=()``, `f` returns a scalar and the result is a dask array.
+        """
+        each = user_functions.EACH_ROW
+        return _wrapped(user_functions.map_function(each, f, [self._rows], dtype, element_shape))
 
     def map_blocks(
         self, f: Callable[[NDArray, NDArray], Any], *, dtype: Any = None, element_shape: Any = None
     ) -> "TensorList":
         """Like `map_rows`, but ``f(values, lengths)`` returns a new pair for many rows."""
-        return TensorList(
-            user_functions.apply(self._rows, user_functions.whole_block, f, dtype, element_shape)
-        )
+        whole = user_functions.WHOLE_BLOCK
+        return _wrapped(user_functions.map_function(whole, f, [self._rows], dtype, element_shape))
 
     def _reduce(self, name: str, axis: Axis, keepdims: bool, out: None, **options: Any) -> Any:
         if out is not None:  # np.sum(rows) and its kin pass out=None
@@ -239,10 +251,7 @@ class TensorList(NDArrayOperatorsMixin):
         return self._reduce("all", axis, keepdims, out)
 
     def __getitem__(self, key: Any) -> Any:
-        return _wrapped(indexing.getitem(self._rows, unwrapped(key)))
-
-    def __len__(self) -> int:
-        return sum(self._rows.known_row_counts("len()"))
+        return _wrapped(indexing.list_item(self._rows, unwrapped(key)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or ufunc.signature or options.keys() & {"out", "where"}:
@@ -250,7 +259,8 @@ class TensorList(NDArrayOperatorsMixin):
                 f"a TensorList takes element-wise ufuncs called without out= or where=, and this "
                 f"use of {ufunc.__name__} is not one; try the list's own methods, or map_blocks"
             )
-        operands, function = [unwrapped(operand) for operand in inputs], partial(ufunc, **options)
+        operands = [unwrapped(own) if isinstance(own, TensorList) else own for own in inputs]
+        function = partial(ufunc, **options) if options else ufunc
         if ufunc.nout == 1:
             return TensorList(map_values(ufunc.__name__, function, *operands))
         outputs = [partial(_one_output, ufunc=function, output=i) for i in range(ufunc.nout)]
@@ -263,12 +273,13 @@ class TensorList(NDArrayOperatorsMixin):
     __ipow__ = __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = _not_in_place
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return iterate.arrow_reader(self._rows).__arrow_c_stream__(requested_schema)
+        table = collecting.as_table(self._rows, canonical=True)
+        return collecting.arrow_reader(table).__arrow_c_stream__(requested_schema)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError(
-            "a TensorList is ragged and lazy; use rows.to_list() or daskops.pad(rows), or "
-            "apply NumPy's functions as in rows.with_values(np.clip(rows.values, 0, 1))"
+            "a TensorList is ragged and lazy; use rows.to_list() to get its rows, or "
+            "rows.map_rows(f) to apply a function to each"
         )
 
     def __bool__(self) -> NoReturn:
@@ -279,23 +290,12 @@ class TensorList(NDArrayOperatorsMixin):
             "a TensorList is lazy; iterate over rows.to_list() or daskops.batches(rows, size)"
         )
 
-    def __repr__(self) -> str:
-        return display.as_text(self._rows)
 
-    def _repr_html_(self) -> str:
-        return display.as_html(self._rows)
+def _wrapped(result: ListRows | da.Array) -> Any:
+    return TensorList(result) if isinstance(result, ListRows) else result
 
 
-def _wrapped(result: Rows | da.Array) -> Any:
-    return TensorList(result) if isinstance(result, Rows) else result
-
-
-def unwrapped(value: Any) -> Any:
-    """The state of a `TensorList`; anything else as it is."""
-    return value._rows if isinstance(value, TensorList) else value
-
-
-def rows_of(value: Any, function: str) -> Rows:
+def rows_of(value: Any, function: str) -> ListRows:
     if not isinstance(value, TensorList):
         raise TypeError(
             f"{function} takes a TensorList, not {type(value).__name__}; "

@@ -2,62 +2,91 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
+import dask.array as da
 import numpy as np
 from dask.utils import funcname
 
-from daskops.kernels.arrays import DType, NDArray, Shape, read_only
+from daskops.kernels.arrays import NDArray, read_only
 from daskops.kernels.block import Block
-from daskops.ragged import streams
-from daskops.ragged.rows import Rows
+from daskops.kernels.list_type import ListType
+from daskops.kernels.memory import joined
+from daskops.ragged.operation import Call, Entry, Lengths, Operation, PerRow, apply
+from daskops.ragged.rows import ListRows
 from daskops.ragged.shapes import as_dtype, partial_shape
 
 
-class _Promise(NamedTuple):
-    dtype: DType
-    length: int | None
-    inner: Shape
+def _checked_dtype(result: Any, promised: ListType, what: str) -> NDArray:
+    values = np.asarray(result)
+    if values.dtype != promised.dtype:
+        raise TypeError(
+            f"the function gave {values.dtype} for {what}, not {promised.dtype}; pass dtype="
+        )
+    return values
 
-    def check_values(self, result: Any, what: str) -> NDArray:
-        values = np.asarray(result)
-        if values.shape == (0,) and not isinstance(result, np.ndarray):  # [] has no dtype or shape
-            return np.empty((0, *self.inner), self.dtype)
-        if values.dtype != self.dtype:
-            raise TypeError(
-                f"the function gave {values.dtype} for {what}, not {self.dtype}; pass dtype="
-            )
-        if values.ndim == 0 or values.shape[1:] != self.inner:
+
+def _checked_values(result: Any, promised: ListType, what: str) -> NDArray:
+    if isinstance(result, list | tuple) and not result:  # [] has no dtype or shape
+        return promised.no_rows().values
+    values = _checked_dtype(result, promised, what)
+    if values.ndim == 0 or values.shape[1:] != promised.inner:
+        raise ValueError(
+            f"the function gave the shape {values.shape} for {what}, which does not fit "
+            f"{promised.element_shape}; pass element_shape="
+        )
+    return values
+
+
+def _checked_lengths(old: Block, values: NDArray, lengths: NDArray, promised: ListType) -> Block:
+    if promised.length is not None and (wrong := lengths != promised.length).any():
+        row = int(wrong.argmax())
+        raise ValueError(
+            f"the function gave {old.name_row(row)} the length {lengths[row]}, not "
+            f"{promised.length}; pass element_shape={(None, *promised.inner)}"
+        )
+    return Block(values, lengths)
+
+
+def _results(operands: tuple[Any, ...], function: Callable[..., Any]) -> tuple[Block, list[Any]]:
+    rows = [
+        own.with_values(read_only(own.values)).rows() if isinstance(own, Block) else read_only(own)
+        for own in operands
+    ]
+    return next(own for own in operands if isinstance(own, Block)), list(map(function, *rows))
+
+
+def _each_row(*operands: Any, function: Callable[..., Any], promised: ListType) -> Block:
+    block, results = _results(operands, function)
+    rows = [_checked_values(own, promised, block.name_row(i)) for i, own in enumerate(results)]
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    return _checked_lengths(block, joined([promised.no_rows().values, *rows]), lengths, promised)
+
+
+def _each_scalar(*operands: Any, function: Callable[..., Any], promised: ListType) -> NDArray:
+    block, results = _results(operands, function)
+    out = np.empty(len(block), promised.dtype)
+    for row, result in enumerate(results):
+        if np.ndim(result):
             raise ValueError(
-                f"the function gave the shape {values.shape} for {what}, which does not fit "
-                f"{(self.length, *self.inner)}; pass element_shape="
+                f"the function gave the shape {np.shape(result)} for {block.name_row(row)}, and "
+                "element_shape=() asks for a scalar"
             )
-        return values
-
-    def block(self, old: Block, values: NDArray, lengths: NDArray) -> Block:
-        if self.length is not None and (wrong := lengths != self.length).any():
-            row = int(wrong.argmax())
-            raise ValueError(
-                f"the function gave {old.name_row(row)} the length {lengths[row]}, not "
-                f"{self.length}; pass element_shape={(None, *self.inner)}"
-            )
-        return replace(old, values=values, lengths=lengths)
+        # Python's own numbers have no dtype, so they take the promised one if they fit it.
+        is_python = type(result) in (bool, int, float, complex)
+        if not is_python or np.result_type(promised.dtype, result) != promised.dtype:
+            result = _checked_dtype(result, promised, block.name_row(row))
+        out[row] = result
+    return out
 
 
-def each_row(block: Block, function: Callable[..., Any], promise: _Promise) -> Block:
-    rows = block.with_values(read_only(block.values)).rows()
-    results = [promise.check_values(function(row), block.name_row(i)) for i, row in enumerate(rows)]
-    values = np.concatenate([np.empty((0, *promise.inner), promise.dtype), *results])
-    return promise.block(block, values, np.array([len(row) for row in results], np.int64))
-
-
-def whole_block(block: Block, function: Callable[..., Any], promise: _Promise) -> Block:
+def _whole_block(block: Block, function: Callable[..., Any], promised: ListType) -> Block:
     if not len(block):
-        return block.with_values(np.empty((0, *promise.inner), promise.dtype))
+        return promised.no_rows()
     result = function(read_only(block.values), read_only(block.lengths))
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise TypeError(f"the function must return (values, lengths), not {type(result).__name__}")
-    values, lengths = promise.check_values(result[0], "a block"), np.asarray(result[1])
+    values, lengths = _checked_values(result[0], promised, "a block"), np.asarray(result[1])
     if lengths.dtype.kind not in "iu":
         raise TypeError(f"the function gave lengths of {lengths.dtype}, not integers")
     if lengths.shape != (len(block),):
@@ -69,29 +98,51 @@ def whole_block(block: Block, function: Callable[..., Any], promise: _Promise) -
             f"the function gave {len(values)} values, and lengths that are negative or do not "
             "add up to that"
         )
-    return promise.block(block, values, lengths.astype(np.int64, copy=False))
+    return _checked_lengths(block, values, np.ascontiguousarray(lengths, np.int64), promised)
 
 
-def apply(
-    rows: Rows,
-    kernel: Callable[..., Block],
+def _promised_entry(*_: Entry, promised: ListType, **__: Any) -> Entry:
+    return Entry(promised.dtype, promised.inner)
+
+
+def _promised_length(*_: Any, promised: ListType, **__: Any) -> int | None:
+    return promised.length
+
+
+EACH_ROW = Operation(
+    name="map_rows",
+    kernel=_each_row,
+    definition=lambda *rows, function, promised: function(*rows),
+    lengths=Lengths.FROM_VALUES,
+    result=_promised_entry,
+    fixed_length=_promised_length,
+    needs_same_lengths=False,
+)
+EACH_SCALAR = replace(EACH_ROW, kernel=_each_scalar, lengths=Lengths.REMOVED)
+WHOLE_BLOCK = replace(EACH_ROW, name="map_blocks", kernel=_whole_block, definition=None)
+
+
+def map_function(
+    operation: Operation,
     function: Callable[..., Any],
+    operands: list[ListRows | PerRow],
     dtype: Any,
     element_shape: Any,
-) -> Rows:
+) -> ListRows | da.Array:
     if not callable(function):
         raise TypeError(f"a function is needed, not {type(function).__name__}")
-    length, *inner = partial_shape(element_shape) or rows.element_shape
+    first = next(own.type for own in operands if isinstance(own, ListRows))
+    if operation is EACH_ROW and isinstance(element_shape, tuple | list) and not element_shape:
+        operation, element_shape = EACH_SCALAR, (None,)
+    length, *inner = partial_shape(element_shape) or (first.length, *first.inner)
     if None in inner:
         raise ValueError(
             f"only the first size of element_shape may be unknown, not {element_shape}"
         )
-    promise = _Promise(
-        rows.dtype if dtype is None else as_dtype(dtype), length, tuple(n or 0 for n in inner)
+    promised = ListType(
+        dtype=first.dtype if dtype is None else as_dtype(dtype),
+        length=length,
+        inner=tuple(size or 0 for size in inner),
     )
-    data = streams.apply(
-        funcname(function).strip("<>_"), kernel, rows.data, function=function, promise=promise
-    )
-    return replace(
-        rows, data=data, outline=None, item_counts=None, has_shape=True, **promise._asdict()
-    )
+    label = funcname(function).strip("<>_")
+    return apply(Call(operation, {"function": function, "promised": promised}, label), *operands)

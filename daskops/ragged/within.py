@@ -1,135 +1,196 @@
 """Select, sort and index within each row."""
 
 import operator
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
+from daskops.graph.arrays import as_dense, inner_shape
 from daskops.kernels import within_rows
-from daskops.kernels.arrays import NDArray, Shape, owned
+from daskops.kernels.arrays import DType, NDArray, Shape
 from daskops.kernels.block import Block
-from daskops.ragged import streams
-from daskops.ragged.align import (
-    align_lists,
-    align_to_rows,
-    as_dense,
-    check_same_lengths,
-    check_size,
-    inner_shape,
-)
-from daskops.ragged.elementwise import combined, map_values, united_nulls
+from daskops.kernels.list_type import ListType
+from daskops.ragged.elementwise import index_values, map_values
+from daskops.ragged.operation import Call, Entry, Lengths, Operation, PerRow
 from daskops.ragged.reduce import empty_result
-from daskops.ragged.rows import Rows, as_array
+from daskops.ragged.rows import ListRows
+
+_PER_ROW = "per row"  # stands for a bound that comes as an operand
 
 
-def by_slice(rows: Rows, window: slice) -> Rows:
-    if window == slice(None):
-        return rows
-    length = len(range(rows.length or 0)[window])  # also refuses bounds that are not integers
-    window = slice(
-        *(
-            None if n is None else operator.index(n)
-            for n in (window.start, window.stop, window.step)
-        )
-    )
-    return rows.reshape_rows(
-        lambda stream: streams.apply("slice-within", within_rows.slice_rows, stream, window=window),
-        length=None if rows.length is None else length,
-        item_counts=None,
-    )
+def unchanged(entry: Entry, *_: Entry, **__: Any) -> Entry:
+    return entry
 
 
-class _InnerIndex:
-    def __init__(self, key: tuple[Any, ...]) -> None:
-        self.key = (slice(None), *key)
-
-    def __call__(self, values: NDArray) -> NDArray:
-        return owned(values[self.key])
+def _bounds(window: tuple[Any, ...], per_row: Sequence[Any]) -> list[Any]:
+    remaining = iter(per_row)
+    return [next(remaining) if isinstance(bound, str) else bound for bound in window]
 
 
-def by_inner_key(rows: Rows, key: tuple[Any, ...]) -> Rows:
-    if all(isinstance(part, slice) and part == slice(None) for part in key):
+def _slice_rows(block: Block, *per_row: NDArray, window: tuple[Any, ...]) -> Block:
+    return within_rows.slice_rows(block, *_bounds(window, per_row))
+
+
+def _sliced_lengths(block: Block, *per_row: NDArray, window: tuple[Any, ...]) -> NDArray:
+    return within_rows.slice_runs(block.lengths, *_bounds(window, per_row))[1]
+
+
+SLICE = Operation(
+    name="slice-within",
+    kernel=_slice_rows,
+    definition=lambda row, *per_row, window: row[slice(*_bounds(window, per_row))],
+    lengths=Lengths.FROM_LENGTHS,
+    new_lengths=_sliced_lengths,
+    result=unchanged,
+)
+
+
+def _compress(block: Block, mask: Block) -> Block:
+    return within_rows.compress(block, mask.values.reshape(-1))
+
+
+MASK = Operation(
+    name="mask-values",
+    kernel=_compress,
+    definition=lambda row, mask: row[mask.reshape(-1)],
+    lengths=Lengths.FROM_VALUES,
+    result=unchanged,
+    takes_nested=True,
+)
+
+
+def _take_many(block: Block, indices: Block, empty: NDArray | None) -> Block:
+    return indices.with_values(within_rows.take(block, indices.values, indices.lengths, empty))
+
+
+def _define_take(row: NDArray, indices: NDArray, empty: NDArray | None) -> NDArray:
+    if not len(row) and empty is not None:
+        return np.full((len(indices), *row.shape[1:]), empty)
+    return row[indices] if indices.ndim == 1 else np.take_along_axis(row, indices, axis=0)
+
+
+TAKE = Operation(
+    name="take-within",
+    kernel=_take_many,
+    definition=_define_take,
+    lengths=Lengths.SAME,
+    result=unchanged,
+    follows=1,
+    needs_same_lengths=False,
+)
+
+
+def _take_one(
+    block: Block, indices: Any = None, *, same: Any, keepdims: bool, empty: NDArray | None
+) -> NDArray:
+    indices = np.full(len(block), same) if indices is None else indices
+    ones = np.ones(len(block), np.int64)
+    out = within_rows.take(block, indices[:, 0] if keepdims else indices, ones, empty)
+    return out[:, None] if keepdims else out
+
+
+def _define_take_one(
+    row: NDArray, index: Any = None, *, same: Any, keepdims: bool, empty: NDArray | None
+) -> NDArray:
+    index = np.asarray(same if index is None else index)
+    taken = _define_take(row, index if keepdims else index[None], empty)
+    return taken if keepdims else taken[0]
+
+
+def _one_entry(entry: Entry, *_: Entry, keepdims: bool, **__: Any) -> Entry:
+    return Entry(entry.dtype, (1, *entry.inner) if keepdims else entry.inner)
+
+
+TAKE_ONE = Operation(
+    name="take-one",
+    kernel=_take_one,
+    definition=_define_take_one,
+    lengths=Lengths.REMOVED,
+    result=_one_entry,
+)
+
+SORT = Operation(
+    name="sort",
+    kernel=within_rows.sort,
+    definition=lambda row: np.sort(row, axis=0),
+    lengths=Lengths.SAME,
+)
+ARGSORT = Operation(
+    name="argsort",
+    kernel=within_rows.argsort,
+    definition=lambda row: np.argsort(row, axis=0, kind="stable"),
+    lengths=Lengths.SAME,
+)
+
+
+def slicing(window: slice) -> tuple[Call, list[PerRow]]:
+    """The call for ``row[window]``, and the bounds that differ from row to row."""
+    bounds: list[Any] = []
+    per_row = []
+    for bound in window.start, window.stop:
+        if bound is None or not np.ndim(bound):
+            bounds.append(None if bound is None else operator.index(bound))
+            continue
+        array = as_dense(bound)
+        if array.dtype.kind not in "iu" or array.ndim != 1:
+            raise TypeError(
+                "a bound must be an integer, or a 1-D array of them with one entry a row, not "
+                f"{array.dtype} of shape {array.shape}"
+            )
+        bounds.append(_PER_ROW)
+        per_row.append(PerRow(array, "the array of bounds"))
+    step = 1 if window.step is None else operator.index(window.step)
+    if not step:
+        raise ValueError("slice step cannot be zero")
+    return Call(SLICE, {"window": (*bounds, step)}), per_row
+
+
+def is_everything(key: Any) -> bool:
+    return isinstance(key, slice) and key.start is key.stop is key.step is None
+
+
+def by_inner_key(rows: ListRows, key: tuple[Any, ...]) -> ListRows:
+    if all(map(is_everything, key)):
         return rows
     picks = [part for part in key if not (part is None or isinstance(part, slice))]
     if len(picks) > 1 and any(np.ndim(part) for part in picks):
         raise IndexError(
             "a list of positions on an inner axis cannot be combined with other positions"
         )
-    return map_values("index-inner", _InnerIndex(key), rows)
+    return map_values("index-inner", partial(index_values, key=key), rows)
 
 
-def _compress(block: Block, mask: Block) -> Block:
-    check_same_lengths(block, mask)
-    return replace(within_rows.compress(block, mask.values), is_null=united_nulls([block, mask]))
-
-
-def by_mask(rows: Rows, mask: Rows) -> Rows:
+def check_mask(mask: ListType) -> None:
     if any(size != 1 for size in mask.inner):
         raise ValueError(
             f"a mask of shape {mask.element_shape} must have one entry for each step along the "
             "ragged axis; reduce its inner axes with any() or all()"
         )
-    mask = align_lists(rows, mask)
-    data = streams.apply("mask-values", _compress, rows.data, mask.data)
-    return combined([rows, mask], data, outline=None, length=None, item_counts=None)
 
 
-def rearrange(rows: Rows, kernel: Callable[[Block], Block], dtype: Any) -> Rows:
-    return rows.with_data(streams.apply(kernel.__name__, kernel, rows.data), dtype=np.dtype(dtype))
-
-
-def _check_indices(rows: Rows, dtype: Any, inner: Shape) -> None:
+def _check_indices(rows: ListType, dtype: DType, inner: Shape) -> None:
     if dtype.kind not in "iu":
         raise TypeError(f"indices must be integers, not {dtype}")
-    if inner and (
-        len(inner) != len(rows.inner) or any(a not in (1, b) for a, b in zip(inner, rows.inner))
-    ):
+    fits = len(inner) == len(rows.inner) and all(a in (1, b) for a, b in zip(inner, rows.inner))
+    if inner and not fits:
         raise ValueError(
             f"indices with the inner shape {inner} do not fit rows of shape {rows.element_shape}"
         )
 
 
-def _take_many(block: Block, indices: Block, empty: NDArray | None) -> Block:
-    check_size(indices, len(block), "the list of indices")
-    values = within_rows.take(block, indices.values, indices.lengths, empty)
-    return replace(
-        block, values=values, lengths=indices.lengths, is_null=united_nulls([block, indices])
-    )
-
-
-def take_many(rows: Rows, indices: Rows, empty: Any) -> Rows:
+def taking_many(rows: ListType, indices: ListType, empty: Any) -> Call:
     _check_indices(rows, indices.dtype, indices.inner)
-    indices = align_lists(rows, indices, same_lengths=False)
-    fill = None if empty is None else empty_result(empty, rows.dtype)
-    data = streams.apply("take-within", _take_many, rows.data, indices.data, empty=fill)
-    return combined(
-        [rows, indices], data, outline=None, length=indices.length, item_counts=indices.item_counts
-    )
+    return Call(TAKE, {"empty": None if empty is None else empty_result(empty, rows.dtype)})
 
 
-def _take_one(
-    block: Block, indices: Any = None, *, same: Any, keepdims: bool, empty: NDArray | None
-) -> NDArray:
-    indices = np.full(len(block), same) if indices is None else np.asarray(as_dense(indices))
-    check_size(indices, len(block), "the array of indices")
-    out = within_rows.take(
-        block, indices[:, 0] if keepdims else indices, np.ones(len(block), np.int64), empty
-    )
-    return out[:, None] if keepdims else out
-
-
-def take_one(rows: Rows, indices: Any, empty: Any) -> da.Array:
-    indices = as_dense(indices)
+def taking_one(rows: ListType, indices: Any, empty: Any) -> tuple[Call, list[PerRow]]:
+    """The call for one index a row, and the indices if they differ from row to row."""
+    indices, what = as_dense(indices), "the array of indices"
     same = np.asarray(indices) if indices.ndim == 0 else None
-    inner = () if same is not None else inner_shape(indices, "the array of indices")
+    inner = () if same is not None else inner_shape(indices, what)
     keepdims = len(inner) == len(rows.inner) + 1 and inner[0] == 1
-    _check_indices(rows, indices.dtype, inner[keepdims:])
-    inputs = [] if same is not None else [align_to_rows(indices, rows, "the array of indices")]
-    fill = empty_result(empty, rows.dtype)
-    taken = streams.apply(
-        "take-one", _take_one, rows.data, *inputs, same=same, keepdims=keepdims, empty=fill
-    )
-    return as_array(taken, rows.row_counts, (1,) * keepdims + rows.inner, rows.dtype)
+    _check_indices(rows, indices.dtype, inner[1:] if keepdims else inner)
+    options = {"same": same, "keepdims": keepdims, "empty": empty_result(empty, rows.dtype)}
+    return Call(TAKE_ONE, options), [] if same is not None else [PerRow(indices, what)]

@@ -1,0 +1,172 @@
+"""List Arrow IPC messages from their headers, which pyarrow only reads with their bodies."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from daskops.formats.limits import Limits
+from daskops.kernels.arrays import NDArray
+from daskops.storage.handle import Handle, Range
+
+FILE_MAGIC, CONTINUATION = b"ARROW1", b"\xff\xff\xff\xff"
+SCHEMA, DICTIONARY, RECORD_BATCH = 1, 2, 3
+_DAMAGED = "it is damaged, or not Arrow IPC"
+_FOOTER_BLOCK = np.dtype([("start", "<i8"), ("header", "<i4"), ("", "V4"), ("body", "<i8")])
+_FIRST_READ, _LONGEST_READ, _SMALL_MESSAGE = 2**12, 2**22, 2**16
+_LONGEST_SCHEMA = 2**24
+
+_U8, _U32, _I32, _U64 = (struct.Struct(f"<{code}").unpack_from for code in "BIiQ")
+_PREFIX = struct.Struct("<II").unpack_from
+# A table's index of fields, by how many it has.
+_INDEXES = [struct.Struct(f"<{count}H").unpack_from for count in range(6)]
+_INDEX_SIZE = struct.Struct("<H").unpack_from
+_PADDING = (0,) * len(_INDEXES)
+
+
+class Message(NamedTuple):
+    kind: int
+    start: int
+    body: int
+    stop: int
+    rows: int = 0
+    is_compressed: bool = False
+    nodes: bytes = b""
+    """A length and a count of nulls for each field, nested ones included."""
+    buffers: bytes = b""
+    """An offset in the body and a length for each buffer."""
+
+    def buffer_ranges(self) -> list[Range]:
+        pairs = np.frombuffer(self.buffers, "<i8").reshape(-1, 2).tolist()
+        if not all(0 <= at <= at + size <= self.stop - self.body for at, size in pairs):
+            raise ValueError("a buffer is outside its batch")
+        return [(self.body + at, self.body + at + size) for at, size in pairs]
+
+
+def decompressed_size(handle: Handle, buffers: Iterable[Range]) -> int:
+    """What compressed buffers say, in their first eight bytes, that they grow to."""
+    prefixes = (handle.read(start, 8) for start, stop in buffers if stop - start >= 8)
+    return sum(max(int.from_bytes(own.data, "little", signed=True), 0) for own in prefixes)
+
+
+def _table(data: bytes, pointer: int) -> tuple[int, tuple[int, ...]]:
+    """Where the FlatBuffers table at `pointer` is, and its first fields' offsets, 0 if absent."""
+    at = pointer + _U32(data, pointer)[0]
+    index = at - _I32(data, at)[0]
+    count = min(_INDEX_SIZE(data, index)[0] // 2 - 2, 5)
+    return at, _INDEXES[count](data, index + 4) + _PADDING
+
+
+def _vector(data: bytes, pointer: int, item_size: int) -> bytes:
+    at = pointer + _U32(data, pointer)[0]
+    size = _U32(data, at)[0] * item_size
+    if at + 4 + size > len(data):
+        raise ValueError(_DAMAGED)
+    return data[at + 4 : at + 4 + size]
+
+
+def _parse(header: bytes, start: int, body: int) -> Message:
+    at, fields = _table(header, 0)
+    kind = fields[1] and _U8(header, at + fields[1])[0]
+    stop = body + (fields[3] and _U64(header, at + fields[3])[0])
+    if kind not in (RECORD_BATCH, DICTIONARY):
+        return Message(kind, start, body, stop)
+    at, fields = _table(header, at + fields[2])
+    if kind == DICTIONARY:  # it holds a record batch
+        at, fields = _table(header, at + fields[1])
+    rows = fields[0] and _U64(header, at + fields[0])[0]
+    nodes = _vector(header, at + fields[1], 16) if fields[1] else b""
+    buffers = _vector(header, at + fields[2], 16) if fields[2] else b""
+    return Message(kind, start, body, stop, rows, fields[3] > 0, nodes, buffers)
+
+
+class _Window:
+    """Reads headers, and more with each while the messages are small."""
+
+    def __init__(self, handle: Handle, limits: Limits) -> None:
+        self._handle, self._limits = handle, limits
+        self._data, self._start, self._size = b"", 0, _FIRST_READ
+
+    def _move(self, start: int, needed: int) -> None:
+        is_near = 0 <= start - self._start < len(self._data) + _SMALL_MESSAGE
+        self._size = min(2 * self._size, _LONGEST_READ) if is_near else _FIRST_READ
+        size = max(min(self._size, self._handle.file.size - start), needed)
+        held = self._handle.held_from(start)
+        size = size if len(held) < needed else min(size, len(held))
+        self._data, self._start = self._handle.read(start, size).tobytes(), start
+
+    def message(self, start: int) -> Message | None:
+        """The message at `start`, or None at the end marker."""
+        if not 0 <= start - self._start <= len(self._data) - 8:
+            self._move(start, min(max(self._handle.file.size - start, 4), 8))
+            self._data = self._data.ljust(8, b"\0")
+        first, second = _PREFIX(self._data, start - self._start)
+        header, size = (start + 8, second) if first == 0xFFFFFFFF else (start + 4, first)
+        if not size:
+            return None
+        if header + size - self._start > len(self._data):
+            self._handle.read(header + size, 0)
+            self._limits.check("footer", size)
+            self._move(start, header + size - start)
+        try:
+            at = header - self._start
+            message = _parse(self._data[at : at + size], start, header + size)
+        except (struct.error, IndexError):
+            raise ValueError(_DAMAGED) from None
+        if message.stop > self._handle.file.size or message.rows >= 2**62:
+            raise ValueError("it points past its own end: it is damaged or cut short")
+        return message
+
+
+def begins_with_schema(handle: Handle) -> bool:
+    """Streams from before Arrow 0.15 have no magic number."""
+    try:
+        message = _Window(handle, Limits(_LONGEST_SCHEMA, 0, 0)).message(0)
+    except ValueError:
+        return False
+    return message is not None and message.kind == SCHEMA and message.stop == message.body
+
+
+def is_stream(handle: Handle) -> bool:
+    handle.prefetch([(0, min(handle.file.size, _FIRST_READ))])
+    return handle.read(0, min(handle.file.size, len(FILE_MAGIC))).tobytes() != FILE_MAGIC
+
+
+def stream_messages(handle: Handle, limits: Limits) -> Iterator[Message]:
+    window, position, size = _Window(handle, limits), 0, handle.file.size
+    while position < size and (message := window.message(position)):
+        yield message
+        position = message.stop
+    if size - position > 8:
+        raise ValueError("it has data after the end of its stream")
+
+
+def messages_at(handle: Handle, starts: NDArray, bodies: NDArray, limits: Limits) -> list[Message]:
+    """The messages whose headers have these places."""
+    if ((starts < 0) | (bodies < starts) | (bodies > handle.file.size)).any():
+        raise ValueError("it points past its own end: it is damaged or cut short")
+    handle.prefetch(zip(starts.tolist(), bodies.tolist()))
+    found = list(map(_Window(handle, limits).message, starts.tolist()))
+    if None in found:
+        raise ValueError(_DAMAGED)
+    return list(filter(None, found))
+
+
+def file_messages(handle: Handle, limits: Limits) -> list[Message]:
+    """The dictionaries and the record batches that a file's footer lists."""
+    size = handle.file.size
+    handle.prefetch([(max(size - _FIRST_READ, 0), size)])
+    tail = handle.read(size - 10, 10).tobytes()
+    if tail[4:] != FILE_MAGIC:
+        raise ValueError("it does not end as an Arrow file does: it is cut short")
+    length = int.from_bytes(tail[:4], "little")
+    limits.check("footer", length)
+    footer = handle.read(size - 10 - length, length).tobytes()
+    try:
+        at, fields = _table(footer, 0)
+        lists = [_vector(footer, at + own, _FOOTER_BLOCK.itemsize) for own in fields[2:4] if own]
+    except (struct.error, IndexError):
+        raise ValueError("its footer is damaged") from None
+    blocks = np.frombuffer(b"".join(lists), _FOOTER_BLOCK)
+    return messages_at(handle, blocks["start"], blocks["start"] + blocks["header"], limits)

@@ -1,0 +1,146 @@
+"""What the message headers of an Arrow IPC file or stream tell the planner."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from daskops.arrow.chunks import fixed_bytes
+from daskops.arrow.layout import Layout
+from daskops.arrow.nesting import Path, is_list
+from daskops.formats import detect
+from daskops.formats.filters import Filter
+from daskops.formats.ipc import messages
+from daskops.formats.ipc.reader import IpcReader
+from daskops.formats.limits import Limits
+from daskops.formats.source import ColumnReader, Source
+from daskops.kernels.arrays import NDArray
+from daskops.storage.handle import Handle, Spliced
+
+_USUAL_COMPRESSION = 3
+_TEXT = pa.string(), pa.large_string(), pa.binary(), pa.large_binary()
+
+
+def _nodes(arrow_type: pa.DataType) -> Iterator[pa.DataType]:
+    """The type and those inside it, in the order in which a batch lists them."""
+    if isinstance(arrow_type, pa.BaseExtensionType):
+        yield from _nodes(arrow_type.storage_type)
+        return
+    yield arrow_type
+    for index in range(arrow_type.num_fields):
+        yield from _nodes(arrow_type.field(index).type)
+
+
+def _buffer_count(node: pa.DataType) -> int:
+    return 0 if pa.types.is_null(node) or pa.types.is_run_end_encoded(node) else node.num_buffers
+
+
+def _entry_bytes(node: pa.DataType) -> float:
+    """What each of a node's entries weighs, apart from its children and its text."""
+    if node.num_fields:
+        return 8 if is_list(node) and not pa.types.is_fixed_size_list(node) else 0
+    fixed = fixed_bytes(node)
+    return 8 if fixed is None else fixed
+
+
+def _list_messages(
+    handle: Handle, limits: Limits
+) -> tuple[pa.Schema, list[messages.Message], bool]:
+    """The schema, the messages, and whether the file is a stream."""
+    if not messages.is_stream(handle):
+        found = messages.file_messages(handle, limits)
+        return pa.ipc.open_file(Spliced(handle, [(0, handle.file.size)])).schema, found, False
+    if detect.by_content(handle) != "ipc":
+        detect.require_not_other(handle, "ipc")
+        raise ValueError("it is not an Arrow IPC file or stream")
+    found = list(messages.stream_messages(handle, limits))
+    if not found or found[0].kind != messages.SCHEMA:
+        raise ValueError("it is not an Arrow IPC file or stream")
+    return pa.ipc.read_schema(pa.py_buffer(handle.read(0, found[0].stop))), found, True
+
+
+class IpcSource(Source):
+    def __init__(
+        self,
+        handle: Handle,
+        is_wanted: Callable[[str], bool] | None,
+        row_filter: Filter | None,
+        *,
+        limits: Limits,
+        maps_memory: bool,
+    ) -> None:
+        """IPC has no statistics, so a filter rules out no batch."""
+        self.file, self._limits = handle.file, limits
+        self._schema, found, is_stream = _list_messages(handle, limits)
+        batches = [message for message in found if message.kind == messages.RECORD_BATCH]
+        others = [message for message in found if message.kind != messages.RECORD_BATCH]
+        dictionaries = (own for m in others if m.is_compressed for own in m.buffer_ranges())
+        limits.check("block", messages.decompressed_size(handle, dictionaries))
+        self._preamble = np.array([(m.start, m.stop) for m in others]) if is_stream else None
+        table = np.array([batch[1:6] for batch in batches], np.int64).reshape(-1, 5)
+        self._batches = np.column_stack([np.arange(len(table)), table[:, :3], table[:, 4]])
+        self.group_rows, is_compressed = table[:, 3].copy(), table[:, 4] > 0
+        self._is_mapped = maps_memory and not handle.file.store.is_remote
+        self.is_selected = self.group_rows > 0
+        self.is_splittable = ~is_compressed & self._is_mapped
+        self._nbytes, self._buffers = self._measure(batches, is_compressed)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema
+
+    def _measure(
+        self, batches: list[messages.Message], is_compressed: NDArray
+    ) -> tuple[NDArray, list[slice]]:
+        """About what each column decodes to in each batch, and which buffers are its."""
+        columns = [list(_nodes(field.type)) for field in self.schema]
+        nodes = [node for column in columns for node in column]
+        if any(len(batch.nodes) != 16 * len(nodes) for batch in batches):
+            raise ValueError("a batch has more or fewer fields than the schema")
+        lengths = np.frombuffer(b"".join(batch.nodes for batch in batches), "<i8")
+        lengths = np.maximum(lengths.reshape(len(batches), len(nodes), 2)[..., 0], 0)
+        nbytes = lengths * np.array([_entry_bytes(node) for node in nodes], float)
+        growth = np.where(is_compressed, _USUAL_COMPRESSION, 1)
+        firsts = list(accumulate(map(_buffer_count, nodes), initial=0))
+        edges = list(accumulate(map(len, columns), initial=0))
+        # Views have a varying number of buffers.
+        is_regular = all(len(batch.buffers) == 16 * firsts[-1] for batch in batches)
+        texts = [
+            i for i, node in enumerate(nodes) if not node.num_fields and fixed_bytes(node) is None
+        ]
+        if is_regular:
+            sizes = np.frombuffer(b"".join(batch.buffers for batch in batches), "<i8")[1::2]
+            sizes = np.maximum(sizes.reshape(len(batches), firsts[-1]), 0)
+            texts = [index for index in texts if nodes[index] in _TEXT]
+            nbytes[:, texts] += sizes[:, [firsts[index] + 2 for index in texts]] * growth[:, None]
+            buffers = [slice(firsts[a], firsts[b]) for a, b in pairwise(edges)]
+        else:
+            body = np.array([batch.stop - batch.body for batch in batches]) * growth
+            nbytes[:, texts] += np.maximum(body - nbytes.sum(axis=1), 0)[:, None]
+            buffers = [slice(None)] * len(columns)
+        return np.add.reduceat(nbytes, edges[:-1], axis=1) if columns else nbytes, buffers
+
+    def _places(self, path: Path) -> NDArray:
+        return self._batches
+
+    def reader(self, path: Path, layout: Layout | None, for_arrow: bool) -> ColumnReader:
+        number = self.schema.get_field_index(path[0])
+        return IpcReader(
+            file=self.file,
+            layout=layout,
+            limits=self._limits,
+            path=path,
+            field_number=number,
+            buffers=self._buffers[number],
+            is_mapped=self._is_mapped,
+            preamble=self._preamble,
+        )
+
+    def group_bytes(self, paths: Sequence[Path] | None) -> NDArray:
+        if paths is None:
+            return self._nbytes
+        return self._nbytes[:, [self.schema.get_field_index(path[0]) for path in paths]]
+
+    def has_cheap_lengths(self, path: Path, layout: Layout) -> bool:
+        return bool(self.is_splittable[self.is_selected].all())

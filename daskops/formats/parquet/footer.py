@@ -1,0 +1,278 @@
+"""What the footer says: the schema, and each column chunk's place and size, as arrays."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from daskops.arrow.nesting import Path, count_leaves, innermost_type
+from daskops.formats.limits import Limits
+from daskops.formats.parquet import codecs, thrift, values
+from daskops.formats.parquet.leaves import WHOLE_CHUNK, Leaf
+from daskops.formats.parquet.thrift import START, STOP, field_paths
+from daskops.formats.parquet.thrift_jit import ABSENT, LIST, STRUCT
+from daskops.formats.source import UNKNOWN
+from daskops.kernels.arrays import NDArray
+from daskops.storage.handle import Handle
+
+MAGIC = b"PAR1"
+_REQUIRED, _REPEATED = 0, 2
+_BYTE_ARRAY = 6
+_WIDTH_BY_PHYSICAL_TYPE = {0: 1, 1: 4, 2: 8, 3: 8, 4: 4, 5: 8, _BYTE_ARRAY: 8}
+_WIDTH_BY_CONVERTED_TYPE = {11: 1, 12: 2, 15: 1, 16: 2}  # integers of 8 and 16 bits
+_REMOTE_TAIL = 2**14  # most footers are shorter, and then come with their length
+# These releases left the dictionary page's header out of a chunk's size.
+_SHORT_CHUNKS = re.compile(rb"parquet-mr( version 1\.[012]\.|$)")
+_LONGEST_DICTIONARY_HEADER = 100
+
+# The fields that are read, by their ids in parquet.thrift.
+_FILE_FIELDS = field_paths((2,), (3,), (4,), (5,), (6,))
+_ELEMENT_FIELDS = field_paths((1,), (2,), (3,), (5,), (6,))
+_GROUP_FIELDS = field_paths((3,))
+_CHUNK_FIELDS = field_paths(
+    *[(1, 1), (1, 8)],
+    *[(1, 3, field) for field in (2, 4, 5, 6, 7, 9, 11)],
+    *[(1, 3, 16, field) for field in (1, 2, 3)],
+)
+_NO_FIELDS = field_paths()
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, ValueError) as error:
+        raise ValueError(f"its footer is damaged ({error})") from None
+
+
+def read_footer(handle: Handle, limits: Limits) -> NDArray:
+    """The footer, without the length and the magic number that follow it."""
+    size = handle.file.size
+    handle.prefetch([(max(size - _REMOTE_TAIL, 0), size)])
+    tail = handle.read(size - 8, 8).tobytes() if size >= 12 else b""
+    if tail[4:] == b"PARE":
+        raise ValueError("it is encrypted, and encrypted Parquet is not read")
+    if tail[4:] != MAGIC:
+        raise ValueError("it does not end as a Parquet file does: it is cut short, or not Parquet")
+    length = int.from_bytes(tail[:4], "little")
+    if length > size - 12:
+        raise ValueError("its footer is damaged (it is longer than the file)")
+    limits.check("footer", length)
+    return handle.read(size - 8 - length, length)
+
+
+def with_ending(footer: bytes) -> bytes:
+    return footer + len(footer).to_bytes(4, "little") + MAGIC
+
+
+def struct_list(data: NDArray, at: int) -> thrift.Value:
+    """The list of structs at `at`, as it is encoded."""
+    table = thrift.records(data, at, LIST, (), _NO_FIELDS)
+    elements = data[table[0, START] : table[-1, STOP]].tobytes() if len(table) else b""
+    return thrift.raw_list(STRUCT, len(table), elements)
+
+
+class TopField(NamedTuple):
+    """A top-level column's part of the Parquet schema."""
+
+    elements: bytes
+    element_count: int
+    leaves: range
+
+
+class Schema:
+    """Both schemas of a file. Files that spell theirs alike share one of these."""
+
+    def __init__(self, elements: thrift.Value, metadata: thrift.Value | None) -> None:
+        self.key = elements, metadata
+        # pyarrow is given no row groups, which are most of a footer.
+        no_groups = thrift.list_of(STRUCT, [])
+        fields = {1: thrift.i32(2), 2: elements, 3: thrift.i64(0), 4: no_groups, 5: metadata}
+        source = pa.BufferReader(MAGIC + with_ending(thrift.struct(fields).data))
+        self.arrow: pa.Schema = pq.ParquetFile(source).schema_arrow
+        self.leaves: list[Leaf] = []
+        self.top_fields: list[TopField] = []
+        with _parsing():
+            self.widths = np.array(self._read_elements(elements.data), np.int64)
+            if len(self.top_fields) != len(self.arrow):
+                raise ValueError("its two schemas disagree")
+        self.depths = np.array([len(leaf.list_levels) for leaf in self.leaves], np.int64)
+
+    def __reduce__(self) -> tuple[Callable[..., "Schema"], tuple[object, ...]]:
+        return _schema_of, self.key
+
+    def _read_elements(self, data: bytes) -> list[int]:
+        """Fill in the leaves and the top fields, and give each leaf's decoded width."""
+        table = thrift.records(np.frombuffer(data, np.uint8), 0, LIST, (), _ELEMENT_FIELDS).tolist()
+        # For each open group: the children that it has left, and its own levels.
+        left, parents = [table[0][3]], [Leaf(0, (), 0)]
+        widths, firsts = [], []
+        for index, (physical, length, repetition, children, converted, *_) in enumerate(table[1:]):
+            while left[-1] <= 0:
+                del left[-1], parents[-1]
+            if len(left) == 1:
+                firsts.append((index + 1, len(self.leaves)))
+            left[-1] -= 1
+            level = parents[-1].value_level + (repetition not in (_REQUIRED, ABSENT))
+            own = (level,) if repetition == _REPEATED else ()
+            node = Leaf(physical, parents[-1].list_levels + own, level)
+            if children > 0 or physical == ABSENT:
+                left.append(children)
+                parents.append(node)
+            else:
+                self.leaves.append(node)
+                width = _WIDTH_BY_PHYSICAL_TYPE.get(physical, min(max(length, 1), 2**31))
+                widths.append(_WIDTH_BY_CONVERTED_TYPE.get(converted, width))
+        ends = [*firsts[1:], (len(table), len(self.leaves))]
+        for (first, first_leaf), (stop, stop_leaf) in zip(firsts, ends):
+            elements = data[table[first][START] : table[stop - 1][STOP]]
+            self.top_fields.append(TopField(elements, stop - first, range(first_leaf, stop_leaf)))
+        return widths
+
+    def top_field(self, path: Path) -> TopField:
+        return self.top_fields[self.arrow.get_field_index(path[0])]
+
+    def leaves_under(self, path: Path) -> range:
+        """The numbers of the leaves under a field. Arrow and Parquet keep them in one order."""
+        leaves, arrow_type = self.top_field(path).leaves, self.arrow.field(path[0]).type
+        if count_leaves(arrow_type) != len(leaves):
+            raise ValueError("its footer is damaged (its two schemas disagree)")
+        first = leaves.start
+        for name in path[1:]:
+            if not pa.types.is_struct(struct := innermost_type(arrow_type)):
+                break
+            index = struct.get_field_index(name)
+            first += sum(count_leaves(struct.field(i).type) for i in range(index))
+            arrow_type = struct.field(index).type
+        return range(first, first + count_leaves(arrow_type))
+
+
+@lru_cache(maxsize=8)
+def _schema_of(elements: thrift.Value, metadata: thrift.Value | None) -> Schema:
+    return Schema(elements, metadata)
+
+
+class Chunks(NamedTuple):
+    """Some leaves' column chunks. Each array has a line a row group, and a column a leaf."""
+
+    leaves: NDArray
+    """The leaves' numbers, in ascending order."""
+    spans: NDArray
+    """The fields of a `Span`, along a last axis."""
+    nbytes: NDArray
+    """A guess at the decoded size."""
+    counts: NDArray
+    """What each level's lengths add up to, along a last axis, if the level histograms tell."""
+    faults: dict[int, str]
+    """Why a leaf cannot be read, by its number. That matters only once it is wanted."""
+
+
+class Footer:
+    def __init__(self, data: NDArray, file_size: int) -> None:
+        self._data, self._data_end = data, file_size - len(data) - 8
+        with _parsing():
+            fields = thrift.records(data, 0, STRUCT, (), _FILE_FIELDS, 1)[0].tolist()
+            elements_at, total_rows, self._groups_at, metadata_at, writer_at = fields[:START]
+            elements = struct_list(data, elements_at)
+            metadata = None if metadata_at == ABSENT else struct_list(data, metadata_at)
+            self._groups = thrift.records(data, self._groups_at, LIST, (), _GROUP_FIELDS, 256)
+            self.group_rows: NDArray = self._groups[:, 0].copy()
+            rows = self.group_rows.tolist()
+            if min(rows, default=0) < 0 or total_rows not in (0, sum(rows)) or sum(rows) >= 2**62:
+                raise ValueError("its row counts disagree")
+        self.schema = _schema_of(elements, metadata)
+        self.writer = thrift.binary_at(data, writer_at)
+
+    def _chunk_table(self) -> NDArray:
+        shape = len(self.group_rows), len(self.schema.leaves)
+        expected = min(shape[0] * shape[1], len(self._data))
+        table = thrift.records(self._data, self._groups_at, LIST, (1,), _CHUNK_FIELDS, expected)
+        firsts = np.searchsorted(table[:, START], self._groups[:, START])
+        sizes = np.diff(firsts, append=len(table))
+        if ((sizes != shape[1]) & (self.group_rows > 0)).any():
+            raise ValueError("a row group has more or fewer columns than the schema")
+        if len(table) == shape[0] * shape[1] and (sizes == shape[1]).all():
+            return table.reshape(*shape, table.shape[1])
+        whole = np.full((*shape, table.shape[1]), ABSENT)  # a group of no rows may have no chunks
+        whole[sizes == shape[1]] = table[firsts[sizes == shape[1], None] + np.arange(shape[1])]
+        return whole
+
+    def chunks(self, leaves: NDArray) -> Chunks:
+        with _parsing():
+            columns = np.moveaxis(self._chunk_table()[:, leaves], -1, 0)
+        file, crypto, encodings_at, codec, entries, full_size, size, data, dictionary = columns[:9]
+        text_bytes, repetitions_at, definitions_at = columns[9:12]
+        rows = self.group_rows[:, None]
+        start = np.where((dictionary > 0) & (dictionary < data), dictionary, data)
+        is_possible = (start >= len(MAGIC)) & (size >= 0) & (size <= self._data_end - start)
+        # An empty path means this file.
+        is_elsewhere = (file >= 0) & (self._data[np.clip(file, 0, len(self._data) - 1)] != 0)
+        faults = {
+            int(leaf): reason
+            for is_faulty, reason in [
+                (
+                    ~is_possible | (entries < rows),
+                    "its footer is damaged (a column chunk's size is impossible)",
+                ),
+                (is_elsewhere, "it points to other files, as a _metadata file does"),
+                (crypto != ABSENT, "the column is encrypted, and encrypted Parquet is not read"),
+            ]
+            for leaf in leaves[(is_faulty & (rows > 0)).any(axis=0)]
+        }
+        encodings, listed = thrift.int_lists(self._data, encodings_at, 8)
+        is_known = ((1 << np.clip(encodings, 0, 62)) & values.KNOWN_ENCODINGS) != 0
+        is_covered = is_known.all(axis=-1) & (listed > 0)
+        is_covered &= ((1 << np.clip(codec, 0, 62)) & codecs.KNOWN_CODECS) != 0
+        stop = start + size
+        if _SHORT_CHUNKS.match(self.writer):
+            stop, is_covered = np.minimum(stop + _LONGEST_DICTIONARY_HEADER, self._data_end), False
+        entries = np.where(is_possible, entries, 0)
+        parts = start, stop, codec, entries, is_covered, WHOLE_CHUNK, 0, 0
+        spans = np.stack(np.broadcast_arrays(*parts), axis=-1)
+        counts = self._counts(leaves, entries, repetitions_at, definitions_at)
+        nbytes = self._decoded_bytes(leaves, entries, counts, np.maximum(text_bytes, full_size))
+        return Chunks(leaves, spans, nbytes, counts, faults)
+
+    def _decoded_bytes(
+        self, leaves: NDArray, entries: NDArray, counts: NDArray, text_bytes: NDArray
+    ) -> NDArray:
+        depths, rows = self.schema.depths[leaves], self.group_rows[:, None].astype(float)
+        slots = np.maximum(entries, 0).astype(float)
+        if counts.shape[-1]:
+            known = counts[:, np.arange(len(leaves)), np.maximum(depths - 1, 0)]
+            slots = np.where(known == UNKNOWN, slots, known)
+        is_text = [self.schema.leaves[leaf].physical == _BYTE_ARRAY for leaf in leaves.tolist()]
+        text = np.where(is_text, np.maximum(text_bytes, 0), 0)
+        return slots * self.schema.widths[leaves] + 8 * rows * (depths > 0) + text
+
+    def _counts(
+        self, leaves: NDArray, entries: NDArray, repetitions_at: NDArray, definitions_at: NDArray
+    ) -> NDArray:
+        """From the level histograms, where there are any and they add up."""
+        deepest = int(self.schema.depths[leaves].max(initial=0))
+        counts, rows = np.full((*entries.shape, deepest), UNKNOWN), self.group_rows[:, None]
+        alike: dict[Leaf, list[int]] = {}
+        for column in np.flatnonzero(self.schema.depths[leaves]).tolist():
+            alike.setdefault(self.schema.leaves[leaves[column]], []).append(column)
+        for (_, list_levels, value_level), own in alike.items():
+            depth, total = len(list_levels), entries[:, own]
+            definitions, size = thrift.int_lists(
+                self._data, definitions_at[:, own], value_level + 1
+            )
+            is_sound = (size == value_level + 1) & (definitions.sum(axis=-1) == total)
+            itemless = definitions.cumsum(axis=-1)[..., [level - 1 for level in list_levels]]
+            is_sound &= (definitions.min(axis=-1) >= 0) & (itemless[..., 0] <= rows)
+            starts = total[..., None]
+            if depth > 1:
+                repetitions, size = thrift.int_lists(self._data, repetitions_at[:, own], depth + 1)
+                starts = repetitions.cumsum(axis=-1)[..., 1:]
+                is_sound &= (size == depth + 1) & (repetitions.min(axis=-1) >= 0)
+                is_sound &= (repetitions[..., 0] == rows) & (starts[..., -1] == total)
+            is_sound &= (starts >= itemless).all(axis=-1)
+            counts[:, own, :depth] = np.where(is_sound[..., None], starts - itemless, UNKNOWN)
+        return counts

@@ -1,0 +1,47 @@
+"""The types that the decoder's modules share."""
+
+from typing import NamedTuple
+
+from daskops.formats.parquet import codecs
+from daskops.storage.handle import Range
+
+WHOLE_CHUNK = -1
+
+
+class Unsupported(Exception):
+    """Valid Parquet, as far as is known, that the decoder leaves to pyarrow."""
+
+
+class Leaf(NamedTuple):
+    """A leaf column's physical type, and the meaning of its definition levels."""
+
+    physical: int
+    list_levels: tuple[int, ...]
+    """For each list above it, the level from which that list has an item; one less is empty."""
+    value_level: int
+    """The highest level: the value is there."""
+
+
+class Span(NamedTuple):
+    """The pages of one leaf that hold some rows of one row group."""
+
+    start: int
+    stop: int
+    codec: int
+    entries: int
+    """How many levels are in those pages."""
+    is_covered: int
+    """Whether the decoder knows the chunk's codec and encodings."""
+    skip: int = WHOLE_CHUNK
+    """The rows that start in those pages before the wanted ones, unless all are wanted."""
+    dictionary_start: int = 0
+    dictionary_stop: int = 0
+    """With the last, the range of a dictionary page that is needed and is not among the pages."""
+
+    @property
+    def has_known_codec(self) -> bool:
+        return self.codec in codecs.NAMES
+
+    def byte_ranges(self) -> list[Range]:
+        ranges = [(self.dictionary_start, self.dictionary_stop), (self.start, self.stop)]
+        return [(start, stop) for start, stop in ranges if start < stop]

@@ -1,0 +1,227 @@
+"""Read a span's pages, many at a time, so that compiled loops can go through them unaided."""
+
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from daskops.formats.limits import Limits, OverLimit
+from daskops.formats.parquet import codecs, pages_jit
+from daskops.formats.parquet import constants_jit as c
+from daskops.formats.parquet.leaves import Leaf, Span, Unsupported
+from daskops.formats.parquet.thrift import field_paths
+from daskops.formats.parquet.thrift_jit import ABSENT, CUT_SHORT
+from daskops.kernels.arrays import NDArray, read_only
+from daskops.kernels.memory import allocate
+from daskops.storage.handle import Handle
+
+_WINDOW = 2**22  # few enough bytes to stay in the processor's cache until they are decoded
+_REMOTE_WINDOW = 2**24  # enough bytes to be worth a round trip
+_MOST_PAGES = 512
+_HEADER_GUESS, _LONGEST_HEADER = 2**10, 2**24
+_SMALL_PAGE = 2**15  # reading so much costs less than a call that skips it
+
+# The header's own fields, and then those of a V1 page, a dictionary and a V2 page.
+_HEADER_FIELDS = field_paths(
+    *[(1,), (2,), (3,), (4,)],
+    *[(5, 1), (5, 2), (5, 3), (5, 4)],
+    *[(7, 1), (7, 2)],
+    *[(8, 1), (8, 4), (8, 5), (8, 6), (8, 7)],
+)
+_NOTHING = read_only(np.empty(0, np.uint8))
+
+
+class Pages(NamedTuple):
+    table: NDArray
+    """A line for each page, in the columns of `constants_jit`."""
+    data: NDArray
+    """The bytes as they were read."""
+    unpacked: NDArray
+    """The contents of the pages that had to be decompressed."""
+    offset: int
+    """Where in the file the table's headers and bodies are counted from."""
+
+
+class _Walker:
+    """Goes through a range of pages, holding them to the footer's count and to the limits."""
+
+    def __init__(
+        self, handle: Handle, leaf: Leaf, start: int, stop: int, entries: int, limits: Limits
+    ) -> None:
+        self._handle, self._limits = handle, limits
+        self._has_levels = (leaf.value_level > 0) + 2 * bool(leaf.list_levels)
+        self.position, self._stop, self.entries_left = start, stop, entries
+
+    def has_more(self) -> bool:
+        if self.entries_left < 0 or (self.entries_left and self.position >= self._stop):
+            raise ValueError("its pages hold more or fewer values than its footer says")
+        return self.entries_left > 0
+
+    def look(self, size: int) -> tuple[NDArray, NDArray]:
+        """The next bytes, and a table of the pages whose headers are in them: at least one."""
+        while True:
+            data = self._handle.read(self.position, min(size, self._stop - self.position))
+            table = np.empty((min(len(data) // 8 + 1, _MOST_PAGES), c.PAGE_COLUMNS), np.int64)
+            count, fault = pages_jit.read_headers(
+                data, _HEADER_FIELDS, self._has_levels, self.entries_left, table
+            )
+            if count:
+                return data, table[:count]
+            if fault == pages_jit.UNSUPPORTED:
+                raise Unsupported
+            if fault != CUT_SHORT or size >= min(self._stop - self.position, _LONGEST_HEADER):
+                raise ValueError("a page header is damaged")
+            size *= 16
+
+    def check(self, page: list[int]) -> None:
+        if page[c.STOP] > self._stop - self.position:
+            raise ValueError("a page header is damaged")
+        # Besides the page, its entries need memory: four bytes in a dictionary, and else four bits.
+        room = page[c.ENTRIES] * 4 if page[c.KIND] == c.DICTIONARY else page[c.ENTRIES] // 2
+        claimed = max(page[c.STOP] - page[c.BODY], page[c.FULL_SIZE], room)
+        if claimed > self._limits.page:
+            self._limits.check("page", claimed)
+
+    def step_over(self, pages: list[list[int]]) -> None:
+        self.position += pages[-1][c.STOP]
+        self.entries_left -= sum(page[c.ENTRIES] for page in pages if page[c.KIND] != c.DICTIONARY)
+        if self.entries_left < 0:
+            self.has_more()
+
+
+def _is_compressed(page: list[int], codec: int) -> bool:
+    return codec != codecs.UNCOMPRESSED and bool(page[c.IS_COMPRESSED])
+
+
+def _unpack(page: list[int], body: NDArray, codec: int, out: NDArray) -> None:
+    plain = page[c.REPETITION_SIZE] + page[c.DEFINITION_SIZE]
+    if plain:
+        out[:plain] = body[:plain]
+    codecs.decompress_into(codec, body[plain:], out[plain:])
+
+
+def _verify(page: list[int], body: NDArray) -> None:
+    if page[c.CHECKSUM] != ABSENT and zlib.crc32(body.data) != page[c.CHECKSUM] & 0xFFFFFFFF:
+        raise ValueError("a page does not match its checksum")
+
+
+def _next_pages(walker: _Walker, codec: int, window: int) -> Pages:
+    data, table = walker.look(window)
+    lines = table.tolist()
+    walker.check(lines[0])
+    if lines[0][c.STOP] > len(data):
+        data, table = walker.look(lines[0][c.STOP])
+        lines = table.tolist()
+    taken: list[list[int]] = []
+    size = 0
+    for page in lines:
+        extra = page[c.FULL_SIZE] if _is_compressed(page, codec) else 0
+        if taken and (page[c.STOP] > len(data) or size + extra > 2 * window):
+            break
+        walker.check(page)
+        taken.append(page)
+        size += extra
+    unpacked, at = allocate(size, np.uint8), 0
+    for line, page in enumerate(taken):
+        body = data[page[c.BODY] : page[c.STOP]]
+        _verify(page, body)
+        if _is_compressed(page, codec):
+            _unpack(page, body, codec, unpacked[at : at + page[c.FULL_SIZE]])
+            table[line, c.IS_UNPACKED : c.CONTENT_STOP + 1] = 1, at, at + page[c.FULL_SIZE]
+            at += page[c.FULL_SIZE]
+        elif len(body) != page[c.FULL_SIZE]:
+            raise ValueError("a page's size is not what its header says")
+    offset = walker.position
+    walker.step_over(taken)
+    return Pages(table[: len(taken)], data, read_only(unpacked), offset)
+
+
+def read_pages(handle: Handle, leaf: Leaf, span: Span, limits: Limits) -> Iterator[Pages]:
+    """The span's pages, decompressed but still encoded, with its dictionary first."""
+    if span.dictionary_stop:
+        start, stop = span.dictionary_start, span.dictionary_stop
+        yield _next_pages(_Walker(handle, leaf, start, stop, 1, limits), span.codec, stop - start)
+    walker = _Walker(handle, leaf, span.start, span.stop, span.entries, limits)
+    while walker.has_more():
+        yield _next_pages(walker, span.codec, _WINDOW)
+
+
+def _v1_levels_size(start: NDArray, leaf: Leaf) -> int:
+    """Where the length-prefixed levels end, which is past the end of `start` if that is short."""
+    end = 0
+    for _ in range((leaf.value_level > 0) + bool(leaf.list_levels)):
+        end += 4 + int.from_bytes(start[end : end + 4].data, "little")
+    return end
+
+
+def _levels_of(handle: Handle, leaf: Leaf, page: list[int], offset: int, codec: int) -> NDArray:
+    """A page's levels, reading and decompressing as little else as can be."""
+    body, size = offset + page[c.BODY], page[c.STOP] - page[c.BODY]
+    codec = codec if page[c.IS_COMPRESSED] else codecs.UNCOMPRESSED
+    if page[c.CHECKSUM] != ABSENT:
+        _verify(page, handle.read(body, size))
+    if page[c.KIND] == c.DATA_V2:
+        return handle.read(body, page[c.REPETITION_SIZE] + page[c.DEFINITION_SIZE])
+    slack = codecs.ZSTD_BLOCK if codec == codecs.ZSTD else 1024
+    wanted = max(slack // 2, 4096)
+    while 2 * wanted < page[c.FULL_SIZE]:
+        data = handle.read(body, min(wanted + wanted // 4 + slack, size))
+        start = codecs.decompress_start(codec, data, wanted)
+        if (end := _v1_levels_size(start, leaf)) <= len(start):
+            return start[:end]
+        if len(start) < wanted:
+            break
+        wanted = 2 * end
+    whole = handle.read(body, size)
+    if codec != codecs.UNCOMPRESSED:
+        data, whole = whole, allocate(page[c.FULL_SIZE], np.uint8)
+        _unpack(page, data, codec, whole)
+    return whole[: _v1_levels_size(whole, leaf)]
+
+
+def read_headers(
+    handle: Handle, leaf: Leaf, span: Span, limits: Limits, with_levels: bool = False
+) -> Iterator[Pages]:
+    """The span's pages without their values, and without their levels too unless asked."""
+    walker = _Walker(handle, leaf, span.start, span.stop, span.entries, limits)
+    is_remote = handle.file.store.is_remote
+    size = _REMOTE_WINDOW if is_remote else _HEADER_GUESS
+    lines: list[list[int]] = []
+    contents, held = [], 0
+    while walker.has_more():
+        data, table = walker.look(size)
+        found, offset = table.tolist(), walker.position
+        if len(found) > 1 and found[-1][c.STOP] > len(data):
+            del found[-1]  # its body comes with the next bytes
+        for page in found:
+            walker.check(page)
+        walker.step_over(found)
+        levels = _NOTHING
+        for page in found:
+            wants_levels = with_levels and page[c.KIND] != c.DICTIONARY and page[c.ENTRIES]
+            levels = (
+                _levels_of(handle, leaf, page, offset, span.codec) if wants_levels else _NOTHING
+            )
+            contents.append(levels.tobytes())
+            page[c.IS_UNPACKED : c.CONTENT_STOP + 1] = 1, held, held + len(levels)
+            page[c.HEADER : c.STOP + 1] = (offset + at for at in page[c.HEADER : c.STOP + 1])
+            held += len(levels)
+        lines += found
+        if not is_remote:
+            is_small = found[-1][c.STOP] - found[-1][c.HEADER] < _SMALL_PAGE
+            size = 4 * _SMALL_PAGE if is_small else _HEADER_GUESS + len(levels) * 5 // 4
+        if held > _WINDOW or len(lines) > _MOST_PAGES or not walker.entries_left:
+            yield Pages(np.array(lines), _NOTHING, np.frombuffer(b"".join(contents), np.uint8), 0)
+            lines, contents, held = [], [], 0
+
+
+def check_claims(handle: Handle, leaf: Leaf, span: Span, limits: Limits) -> None:
+    """Hold page sizes to the limits before pyarrow allocates them. Other faults are its to find."""
+    try:
+        for _ in read_headers(handle, leaf, span, limits):
+            pass
+    except OverLimit:
+        raise
+    except (Unsupported, ValueError):
+        pass

@@ -1,0 +1,153 @@
+"""What a Parquet file's footer tells the planner."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from daskops.arrow.layout import Layout, number_dtype
+from daskops.arrow.nesting import Path, innermost_type, list_depth
+from daskops.formats import detect
+from daskops.formats.filters import Filter
+from daskops.formats.limits import Limits
+from daskops.formats.parquet import decoder, footer
+from daskops.formats.parquet.leaves import Span
+from daskops.formats.parquet.reader import ParquetReader
+from daskops.formats.parquet.with_pyarrow import PyarrowColumn
+from daskops.formats.source import UNKNOWN, ColumnReader, Source
+from daskops.kernels.arrays import DType, NDArray
+from daskops.storage.handle import Handle
+
+_IS_COVERED = Span._fields.index("is_covered")
+
+
+class ParquetSource(Source):
+    def __init__(
+        self,
+        handle: Handle,
+        is_wanted: Callable[[str], bool] | None,
+        row_filter: Filter | None,
+        *,
+        limits: Limits,
+        only_pyarrow: bool,
+    ) -> None:
+        """Only the top-level columns that are wanted can be read afterwards."""
+        self.file, self._limits, self._only_pyarrow = handle.file, limits, only_pyarrow
+        try:
+            data = footer.read_footer(handle, limits)
+        except ValueError:
+            detect.require_not_other(handle, "parquet")
+            raise
+        parsed = footer.Footer(data, handle.file.size)
+        self._schema, self._writer = parsed.schema, parsed.writer
+        self.group_rows = parsed.group_rows
+        self.is_selected = self.group_rows > 0
+        self.is_splittable = np.ones(len(self.group_rows), bool)
+        leaves = np.arange(len(self._schema.leaves))
+        if is_wanted is not None:
+            named = zip(self.schema.names, self._schema.top_fields)
+            wanted = [leaf for name, top in named if is_wanted(name) for leaf in top.leaves]
+            leaves = np.array(wanted, np.int64)
+        self._chunks = parsed.chunks(leaves)
+        if row_filter is not None and self.is_selected.any():
+            only_footer = footer.MAGIC + footer.with_ending(data.tobytes())
+            self.is_selected &= row_filter.may_pass(only_footer, self.schema, len(self.group_rows))
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._schema.arrow
+
+    def _columns(self, path: Path) -> slice:
+        """Where the leaves under a field are in the arrays of chunks."""
+        leaves = self._schema.leaves_under(path)
+        first = int(self._chunks.leaves.searchsorted(leaves.start))
+        return slice(first, first + len(leaves))
+
+    def _places(self, path: Path) -> NDArray:
+        for leaf in self._schema.leaves_under(path):
+            if fault := self._chunks.faults.get(leaf):
+                raise ValueError(fault)
+        own, first = self._columns(path), self._schema.leaves_under(path).start
+        row_bytes = self._chunks.nbytes[:, own].sum(axis=1) / np.maximum(self.group_rows, 1)
+        depth, slots = self._schema.depths[first], self.group_rows
+        if depth:
+            slots = self._chunks.counts[:, own.start, depth - 1]
+        spans = self._chunks.spans[:, own].reshape(
+            len(slots), (own.stop - own.start) * len(Span._fields)
+        )
+        return np.column_stack([np.minimum(row_bytes, 2**60).astype(np.int64), slots, spans])
+
+    def _reads_levels(self, path: Path, layout: Layout | None) -> bool:
+        first = self._schema.leaves[self._schema.leaves_under(path).start]
+        return (
+            not self._only_pyarrow
+            and layout is not None
+            and layout.is_lists
+            and len(first.list_levels) == len(layout.levels)
+            and decoder.has_decodable_levels(first)
+        )
+
+    def _decodable_dtype(self, path: Path, layout: Layout | None, for_arrow: bool) -> DType | None:
+        leaves = [self._schema.leaves[leaf] for leaf in self._schema.leaves_under(path)]
+        arrow_type = self.field(path).type
+        if layout is not None and layout.parts and not for_arrow:
+            dtype = layout.dtype
+            is_alike = len({number_dtype(part.type) for part in innermost_type(arrow_type)}) == 1
+            if not is_alike:
+                return None
+        else:
+            dtype = number_dtype(innermost_type(arrow_type))
+        if self._only_pyarrow or dtype is None or (layout is not None and layout.dtype != dtype):
+            return None
+        fits = all(
+            decoder.stored_word(leaf, dtype) is not None
+            and decoder.has_decodable_levels(leaf)
+            and (leaf.physical, len(leaf.list_levels))
+            == (leaves[0].physical, list_depth(arrow_type))
+            for leaf in leaves
+        )
+        return dtype if fits else None
+
+    def reader(self, path: Path, layout: Layout | None, for_arrow: bool) -> ColumnReader:
+        top, leaves = self._schema.top_field(path), self._schema.leaves_under(path)
+        parts = layout.parts if layout else None
+        names = innermost_type(self.field(path).type).names if parts else None
+        pyarrow = PyarrowColumn(
+            top=top,
+            top_field=self.schema.field(path[0]),
+            physical_types=tuple(self._schema.leaves[leaf].physical for leaf in top.leaves),
+            path=path,
+            leaves=leaves,
+            writer=self._writer,
+        )
+        return ParquetReader(
+            file=self.file,
+            layout=layout,
+            limits=self._limits,
+            leaves=tuple(self._schema.leaves[leaf] for leaf in leaves),
+            dtype=self._decodable_dtype(path, layout, for_arrow),
+            is_imaginary_first=bool(parts and names and names[0] != parts[0]),
+            reads_levels=self._reads_levels(path, layout),
+            looks_at_pages=not self._only_pyarrow,
+            pyarrow=pyarrow,
+        )
+
+    def group_bytes(self, paths: Sequence[Path] | None) -> NDArray:
+        nbytes = self._chunks.nbytes
+        if paths is None:
+            firsts = [top.leaves.start for top in self._schema.top_fields]
+            return np.add.reduceat(nbytes, firsts, axis=1) if firsts else nbytes
+        sums = [nbytes[:, self._columns(path)].sum(axis=1) for path in paths]
+        return np.array(sums).reshape(len(paths), len(nbytes)).T
+
+    def counts(self, path: Path, layout: Layout) -> NDArray:
+        if not self._reads_levels(path, layout):
+            return np.full((len(self.group_rows), len(layout.levels)), UNKNOWN)
+        return self._chunks.counts[:, self._columns(path).start, : len(layout.levels)]
+
+    def has_cheap_lengths(self, path: Path, layout: Layout) -> bool:
+        # From afar, lengths and values share one download: a request a page would be slower.
+        is_covered = self._chunks.spans[self.is_selected, self._columns(path), _IS_COVERED].all()
+        return (
+            self._reads_levels(path, layout) and bool(is_covered) and not self.file.store.is_remote
+        )

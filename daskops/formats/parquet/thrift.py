@@ -1,0 +1,104 @@
+"""Read Thrift's compact encoding into tables of numbers, and write it."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from daskops.formats.parquet import thrift_jit as wire
+from daskops.kernels.arrays import NDArray, kernel_input, read_only
+
+FieldPath = tuple[int, ...]
+START, STOP = -2, -1  # the last two columns of a table of records
+
+
+def _as_number(path: FieldPath) -> int:
+    return reduce(lambda number, field: number * wire.FIELD_IDS + field, path, 0)
+
+
+def field_paths(*paths: FieldPath) -> NDArray:
+    return read_only(np.array([_as_number(path) for path in paths], np.int64))
+
+
+def records(
+    data: NDArray, at: int, kind: int, record: FieldPath, paths: NDArray, expected: int = 64
+) -> NDArray:
+    """A line for each struct at the path `record`; `thrift_jit.walk` says what is in it."""
+    if not 0 <= at < len(data):
+        raise ValueError("a field is missing")
+    table = np.empty((expected, len(paths) + 2), np.int64)
+    end, count = wire.walk(data, int(at), kind, _as_number(record), paths, table)
+    if end < 0:
+        raise ValueError("it is cut short" if end == wire.CUT_SHORT else "it is malformed")
+    return table[:count] if count <= expected else records(data, at, kind, record, paths, count)
+
+
+def int_lists(data: NDArray, positions: NDArray, longest: int) -> tuple[NDArray, NDArray]:
+    """The lists at these positions, padded with zeros, and their sizes: 0 if absent or too long."""
+    out, sizes = np.zeros((positions.size, longest), np.int64), np.zeros(positions.size, np.int64)
+    wire.read_int_lists(data, kernel_input(positions.reshape(-1)), out, sizes)
+    return out.reshape(*positions.shape, longest), sizes.reshape(positions.shape)
+
+
+def binary_at(data: NDArray, at: int) -> bytes:
+    """The bytes at a position that `records` gave; none if the field is absent."""
+    size = shift = 0
+    while 0 <= at < len(data) and shift < 35:
+        size, shift, at = size | (int(data[at]) & 0x7F) << shift, shift + 7, at + 1
+        if data[at - 1] < 0x80:
+            return data[at : at + size].tobytes()
+    return b""
+
+
+class Value(NamedTuple):
+    """An encoded value, and its type."""
+
+    kind: int
+    data: bytes
+
+
+def _varint(number: int) -> bytes:
+    out = bytearray()
+    while number >= 0x80:
+        out.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*out, number])
+
+
+def i32(number: int) -> Value:
+    return Value(wire.I32, _varint((int(number) << 1) ^ (int(number) >> 63)))
+
+
+def i64(number: int) -> Value:
+    return Value(wire.I64, i32(number).data)
+
+
+def boolean(truth: bool) -> Value:
+    return Value(wire.TRUE if truth else wire.FALSE, b"")
+
+
+def binary(data: bytes) -> Value:
+    return Value(wire.BINARY, _varint(len(data)) + data)
+
+
+def raw_list(kind: int, count: int, data: bytes) -> Value:
+    """A list whose elements are encoded already."""
+    header = bytes([count << 4 | kind]) if count < 15 else bytes([0xF0 | kind]) + _varint(count)
+    return Value(wire.LIST, header + data)
+
+
+def list_of(kind: int, elements: Sequence[Value]) -> Value:
+    return raw_list(kind, len(elements), b"".join(element.data for element in elements))
+
+
+def struct(fields: Mapping[int, Value | None]) -> Value:
+    """A struct of the fields that are not None, given in ascending order of id."""
+    out, last = bytearray(), 0
+    for number, value in fields.items():
+        if value is not None:
+            is_near = number - last < 16
+            out.append((number - last) << 4 | value.kind if is_near else value.kind)
+            out += value.data if is_near else i32(number).data + value.data
+            last = number
+    return Value(wire.STRUCT, bytes(out) + b"\0")

@@ -1,0 +1,145 @@
+"""Make one stream of all that only a final stream needs.
+
+Dask fuses layers in a time that is the square of their number, and a table can have thousands of
+columns. This is done only to streams that daskops computes itself, since nothing else can then
+share what is inside them. Streams that a user's array also needs are left for Dask.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from dask.tokenize import tokenize
+
+from daskops.graph import streams
+from daskops.graph.lowering import function_of
+from daskops.graph.streams import Exchanged, Given, Mapped, Stream, upstream
+
+
+class _Step(NamedTuple):
+    function: Callable[..., Any]
+    takes_argument: bool
+    inputs: list[str]
+    last_uses: list[str]
+
+
+class _Program:
+    """Runs the steps for one block, dropping each result after its last use."""
+
+    def __init__(self, members: Sequence[Mapped], inputs: Sequence[str]) -> None:
+        self._inputs, self._steps = inputs, {}
+        last_user = {own.name: member.name for member in members for own in member.inputs}
+        for member in members:
+            needed = [own.name for own in member.inputs]
+            last_uses = [name for name in set(needed) if last_user[name] == member.name]
+            takes_argument = member.arguments is not None
+            self._steps[member.name] = _Step(function_of(member), takes_argument, needed, last_uses)
+        self._takes_arguments = any(step.takes_argument for step in self._steps.values())
+
+    def __call__(self, *given: Any) -> Any:
+        arguments = iter(given[0] if self._takes_arguments else ())
+        results = dict(zip(self._inputs, given[1:] if self._takes_arguments else given))
+        for name, step in self._steps.items():
+            own = [next(arguments)] if step.takes_argument else []
+            results[name] = step.function(*own, *(results[needed] for needed in step.inputs))
+            for needed in step.last_uses:
+                del results[needed]
+        return results[name]
+
+
+def _private_streams(end: Stream) -> list[Stream]:
+    """Those that no given graph has a layer for, each after its inputs."""
+    shared: set[str] = set()
+    for stream in upstream([end], known=shared):
+        if isinstance(stream, Given):
+            shared.update(stream.graph.layers)
+    return list(upstream([end], known=shared))
+
+
+def _with_inputs(stream: Stream, rebuilt: dict[str, Stream]) -> Stream:
+    inputs = tuple(rebuilt.get(own.name, own) for own in stream.inputs)
+    if all(new is old for new, old in zip(inputs, stream.inputs)):
+        return stream
+    # A key that has other dependencies needs another name, or a cluster would mix the two up.
+    name = f"{stream.label}-{tokenize(stream.name, [own.name for own in inputs])}"
+    return replace(stream, name=name, inputs=inputs)
+
+
+def _shared_work(stream: Stream) -> str | None:
+    if isinstance(stream, Exchanged):
+        return stream.exchange.token
+    return stream.batch if isinstance(stream, Mapped) else None
+
+
+def _done_together(members: list[Any]) -> Stream:
+    first = members[0]
+    if isinstance(first, Exchanged):
+        inputs = zip(*(member.inputs for member in members))
+        return streams.exchanged(first.exchange, *(streams.bundle("rows", own) for own in inputs))
+    each = list(zip(*(member.arguments for member in members)))
+    token = " ".join(member.name for member in members)
+    return streams.apply(first.label, first.function, *first.inputs, each=each, token=token)
+
+
+def _merge_siblings(end: Stream) -> Stream:
+    """Read, or exchange, all the columns that are read or exchanged alike at once."""
+    private = _private_streams(end)
+    # Streams at one depth cannot need one another.
+    depths: dict[str, int] = {}
+    siblings: dict[tuple[int, bool, str], list[Stream]] = defaultdict(list)
+    for stream in private:
+        work = _shared_work(stream)
+        depth = max((depths.get(own.name, 0) for own in stream.inputs), default=0) + bool(work)
+        depths[stream.name] = depth
+        siblings[depth, work is None, work or stream.name].append(stream)
+    rebuilt: dict[str, Stream] = {}
+    for key in sorted(siblings, key=lambda key: key[:2]):
+        members = [_with_inputs(stream, rebuilt) for stream in siblings[key]]
+        if len(members) > 1:
+            together = _done_together(members)
+            members = [streams.unbundled(together, index) for index in range(len(members))]
+        rebuilt |= {old.name: new for old, new in zip(siblings[key], members)}
+    return rebuilt.get(end.name, end)
+
+
+def _as_one(members: list[Mapped], rebuilt: dict[str, Stream]) -> Stream:
+    names, last = {member.name for member in members}, members[-1]
+    inputs = {own.name: own for member in members for own in member.inputs if own.name not in names}
+    arguments = [member.arguments for member in members if member.arguments is not None]
+    new_inputs = tuple(rebuilt.get(name, own) for name, own in inputs.items())
+    return Mapped(
+        name=f"{last.label}-{tokenize(last.name, [own.name for own in new_inputs], 'fused')}",
+        count=last.count,
+        inputs=new_inputs,
+        function=_Program(members, list(inputs)),
+        arguments=list(zip(*arguments)) if arguments else None,
+    )
+
+
+def _merge_chains(end: Stream) -> Stream:
+    """Put each mapped stream into the one task that all its uses end up in, if there is one."""
+    private = _private_streams(end)
+    wanted_by: dict[str, set[str | None]] = defaultdict(set)
+    owners: dict[str, str] = {}
+    for stream in reversed(private):
+        only, *others = wanted_by[stream.name] or {None}
+        joins = isinstance(stream, Mapped) and not others
+        owners[stream.name] = only if joins and only is not None else stream.name
+        for own in stream.inputs:
+            is_blockwise = isinstance(stream, Mapped) and own.count == stream.count
+            wanted_by[own.name].add(owners[stream.name] if is_blockwise else None)
+    members: dict[str, list[Any]] = defaultdict(list)
+    rebuilt: dict[str, Stream] = {}
+    for stream in private:
+        chain = members[owners[stream.name]]
+        chain.append(stream)
+        if owners[stream.name] == stream.name:
+            rebuilt[stream.name] = (
+                _as_one(chain, rebuilt) if len(chain) > 1 else _with_inputs(stream, rebuilt)
+            )
+    return rebuilt.get(end.name, end)
+
+
+def fused(end: Stream) -> Stream:
+    return _merge_chains(_merge_siblings(end))

@@ -1,0 +1,74 @@
+"""Make Dask's graph of some streams: a layer for each."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode
+
+from daskops.graph.cluster import check_environment
+from daskops.graph.streams import Exchanged, Given, Mapped, Stream, same, upstream
+
+OBJECTS = np.empty(0, object)
+
+
+def _alone(function: Callable[..., Any], argument: Any, *blocks: Any) -> Any:
+    return function([argument], *blocks)[0]
+
+
+def function_of(stream: Mapped) -> Callable[..., Any]:
+    """What makes one block of this stream alone."""
+    return stream.function if stream.batch is None else partial(_alone, stream.function)
+
+
+def stand_in(name: str, count: int) -> da.Array:
+    """An array with a stream's keys and none of its graph, which may be long."""
+    return da.Array(HighLevelGraph({name: {}}, {name: set()}), name, ((1,) * count,), meta=OBJECTS)
+
+
+def _blockwise(stream: Mapped, inputs: Sequence[tuple[str, int]]) -> Any:
+    arrays = [part for name, count in inputs for part in (stand_in(name, count), "i")]
+    result = da.blockwise(
+        function_of(stream), "i", *arrays, name=stream.name, meta=OBJECTS, align_arrays=False
+    )
+    return result.dask.layers[stream.name]
+
+
+def _make_layers(stream: Stream) -> dict[str, tuple[Any, set[str]]]:
+    name, inputs = stream.name, [(own.name, own.count) for own in stream.inputs]
+    if isinstance(stream, Exchanged):
+        return {name: (stream.exchange.tasks(name, stream.inputs), {own for own, _ in inputs})}
+    assert isinstance(stream, Mapped)
+    arguments = enumerate(stream.arguments or ())
+    if not inputs and stream.function is same:
+        return {name: ({(name, i): DataNode((name, i), own) for i, own in arguments}, set())}
+    layers: dict[str, tuple[Any, set[str]]] = {}
+    if stream.arguments is not None:
+        source = f"arguments-{name}"
+        layers[source] = {(source, i): DataNode((source, i), own) for i, own in arguments}, set()
+        inputs.insert(0, (source, stream.count))
+    return layers | {name: (_blockwise(stream, inputs), {own for own, _ in inputs})}
+
+
+def graph_of(end: Stream) -> HighLevelGraph:
+    check_environment()
+    layers: dict[str, Any] = {}
+    dependencies: dict[str, set[str]] = {}
+    for stream in upstream([end], known=layers):
+        if isinstance(stream, Given):
+            layers |= stream.graph.layers
+            dependencies |= stream.graph.dependencies
+            continue
+        if not stream.layers:
+            stream.layers.update(_make_layers(stream))
+        for name, (layer, needed) in stream.layers.items():
+            layers[name], dependencies[name] = layer, needed
+    return HighLevelGraph(layers, dependencies)
+
+
+def as_objects(stream: Stream) -> da.Array:
+    """The stream as an array whose chunks are its blocks, to hand to Dask's own functions."""
+    return da.Array(graph_of(stream), stream.name, ((1,) * stream.count,), meta=OBJECTS)

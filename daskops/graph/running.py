@@ -1,0 +1,91 @@
+"""Compute streams: whole, into memory, or a few blocks at a time."""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+from dask.optimization import cull
+
+from daskops.graph import streams
+from daskops.graph.fusion import fused
+from daskops.graph.lowering import as_objects
+from daskops.graph.streams import Given, Stream
+
+_MOST_TASKS, _MOST_JOBS_A_TASK = 256, 1000
+
+
+def boxed(item: Any) -> Any:
+    """An array of one object, which Dask can join to others."""
+    box = np.empty(1, object)
+    box[0] = item
+    return box
+
+
+def collect(stream: Stream, scheduler: str | None = None) -> list[Any]:
+    """Every block, computed by default on the current scheduler."""
+    boxes = as_objects(fused(streams.apply(stream.label, boxed, stream)))
+    return list(boxes.compute(scheduler=scheduler))
+
+
+def persist(stream: Stream) -> Stream:
+    held = as_objects(fused(stream)).persist()
+    return Given(name=held.name, count=stream.count, graph=held.dask)
+
+
+def _run_all(jobs: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
+    return [function(job) for job in jobs]
+
+
+def in_parallel(label: str, function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
+    """``function(job)`` for each job, on the current scheduler."""
+    if not jobs:
+        return []
+    size = min(-(-len(jobs) // _MOST_TASKS), _MOST_JOBS_A_TASK)
+    each = [jobs[start : start + size] for start in range(0, len(jobs), size)]
+    tasks = streams.apply(label, _run_all, each=each, token=uuid.uuid4().hex, function=function)
+    return [result for results in collect(tasks) for result in results]
+
+
+class BlockGetter:
+    """Computes any blocks of a stream. The graph is optimised once, for all that may be wanted."""
+
+    def __init__(self, stream: Stream, blocks: Sequence[int]) -> None:
+        array = as_objects(fused(stream))
+        self._name, keys = array.name, [(array.name, block) for block in blocks]
+        self._graph, needs = cull(dict(array.__dask_optimize__(array.__dask_graph__(), keys)), keys)
+        # What every block needs, such as a mean over all rows, is computed once and kept.
+        uses = Counter(key for needed in needs.values() for key in set(needed))
+        self._shared = [key for key, count in uses.items() if count >= max(len(keys), 2)]
+
+    def _delayed(self, keys: Sequence[Any]) -> list[Delayed]:
+        needed = cull(self._graph, list(keys))[0]
+        return [Delayed(key, needed) for key in keys]
+
+    def get(self, blocks: Sequence[int]) -> tuple[Any, ...]:
+        if self._shared:
+            for held in dask.persist(*self._delayed(self._shared), optimize_graph=False):
+                self._graph[held.key] = held.dask[held.key]
+            self._shared = []
+        keys = [(self._name, block) for block in blocks]
+        return tuple(dask.compute(*self._delayed(keys), optimize_graph=False))
+
+    def ahead(self, windows: Sequence[Sequence[int]]) -> Iterator[tuple[Any, ...]]:
+        """The blocks of each window, with the next window's computed meanwhile."""
+        if not windows:
+            return
+        with ThreadPoolExecutor(1, "daskops-prefetch") as pool:
+            coming = pool.submit(self.get, windows[0])
+            for window in windows[1:]:
+                ready = coming.result()
+                coming = pool.submit(self.get, window)
+                yield ready
+            yield coming.result()
+
+
+def in_windows(blocks: Sequence[int], size: int) -> list[Sequence[int]]:
+    return [blocks[start : start + size] for start in range(0, len(blocks), size)]

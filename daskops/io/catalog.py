@@ -1,0 +1,290 @@
+"""Open the files' metadata, and say which columns they have together, and of what types."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+from dask.tokenize import tokenize
+
+from daskops import settings
+from daskops.arrow.decoded import naming
+from daskops.arrow.entries import unify_fields
+from daskops.arrow.layout import Layout, has_list, layout_of, only_column
+from daskops.arrow.names import dotted_names, find_path, no_such_column, splits
+from daskops.arrow.nesting import Path, has_values, innermost_type, list_depth
+from daskops.arrow.target import ListOptions, Target, resolve_target
+from daskops.formats.filters import Filter
+from daskops.formats.ipc.source import IpcSource
+from daskops.formats.source import Source, opened
+from daskops.graph.running import in_parallel
+from daskops.io.discover import DataFiles
+from daskops.kernels.arrays import PartialShape
+from daskops.ragged.rows import UnknownColumn
+from daskops.ragged.stored import list_layout
+from daskops.storage.overlap import overlapped
+from daskops.storage.store import File
+
+MissingColumns = Literal["error", "null"]
+Opener = Callable[..., Source]
+
+# Up to this many local footers are read on the client: a graph would take longer.
+_MOST_FOOTERS_READ_HERE = 64
+_NULL = pa.scalar(None)
+
+
+def opener_for(format: str) -> Opener:
+    if format == "ipc":
+        return partial(IpcSource, limits=settings.limits(), maps_memory=settings.maps_memory())
+    from daskops.formats.parquet.source import ParquetSource  # imports numba
+
+    return partial(ParquetSource, limits=settings.limits(), only_pyarrow=settings.forces_pyarrow())
+
+
+def _open(job: tuple[File, Filter | None], opener: Opener, wanted: frozenset[str] | None) -> Source:
+    file, row_filter = job
+    with opened(file) as handle:
+        return opener(handle, None if wanted is None else wanted.__contains__, row_filter)
+
+
+def _top_level_names(
+    names: Sequence[str] | None, row_filter: Filter | None
+) -> frozenset[str] | None:
+    """The top-level columns that dotted names and a filter may mean; None if any may be needed."""
+    filtered = pa.schema([]) if row_filter is None else row_filter.loose_schema({})
+    if names is None or filtered is None:
+        return None
+    return frozenset([*names, *filtered.names, *(outer for n in names for outer, _ in splits(n))])
+
+
+def _passing_by_path(found: DataFiles, row_filter: Filter | None) -> list[int]:
+    keys = {name: pa.field(name, value.type) for own in found.keys for name, value in own.items()}
+    schema = row_filter.loose_schema(keys) if row_filter and keys else None
+    if row_filter is None or schema is None:
+        return list(range(len(found.files)))
+    named = [{name: own[name] for name in schema.names if name in own} for own in found.keys]
+    return row_filter.files_that_may_pass(schema, named)
+
+
+class Catalog:
+    """The files of one read. Those that have no rows are left out, unless all are so."""
+
+    def __init__(
+        self,
+        found: DataFiles,
+        format: str,
+        names: Sequence[str] | None,
+        row_filter: Filter | None,
+        missing_columns: MissingColumns,
+    ) -> None:
+        """Only `names`, and the columns that the filter needs, can be read afterwards."""
+        self.format, self.missing_columns = format, missing_columns
+        opener, passing = opener_for(format), _passing_by_path(found, row_filter)
+        chosen = passing or [0]  # one file must show the types
+        jobs = [(found.files[i], row_filter and row_filter.for_file(found.keys[i])) for i in chosen]
+        open_one = partial(_open, opener=opener, wanted=_top_level_names(names, row_filter))
+        width = min(file.store.requests_at_once for file, _ in jobs)
+        if width > 1 or len(jobs) <= _MOST_FOOTERS_READ_HERE:
+            sources = overlapped(open_one, jobs, width)
+        else:
+            sources = in_parallel("read-footers", open_one, jobs)
+        for source, (file, _) in zip(sources, jobs):
+            source.file = file  # not the copy that came back from a worker, with a store of its own
+            source.is_selected &= bool(passing)
+        pairs = [(source, found.keys[i]) for source, i in zip(sources, chosen)]
+        with_rows = [pair for pair in pairs if pair[0].group_rows.any()]
+        pairs = with_rows or [pair for pair in pairs if len(pair[0].schema)] or pairs
+        self.sources: list[Source] = [source for source, _ in pairs]
+        self.keys = [keys for _, keys in pairs]
+        self._key_columns = found.key_columns
+        self._columns: dict[str, ColumnInFiles] = {}
+        self.token = tokenize("\0".join(own.file.token for own in self.sources), repr(opener))
+
+    @cached_property
+    def first_alike(self) -> list[int]:
+        """For each source, an earlier one with the same schema, or else itself."""
+        firsts: list[int] = []
+        for index, source in enumerate(self.sources):
+            earlier = self.sources[firsts[-1]].schema if firsts else None
+            is_alike = earlier is not None and (
+                earlier is source.schema or earlier.equals(source.schema, check_metadata=True)
+            )
+            firsts.append(firsts[-1] if is_alike else index)
+        return firsts
+
+    @cached_property
+    def distinct(self) -> dict[int, Source]:
+        return {index: self.sources[index] for index in self.first_alike}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """All the top-level columns, and then the partition keys."""
+        stored = (name for source in self.distinct.values() for name in source.schema.names)
+        return list(dict.fromkeys([*stored, *self._key_columns]))
+
+    def names_to_filter_by(self) -> list[str]:
+        return list(dict.fromkeys([*self.names, *(name for own in self.keys for name in own)]))
+
+    def require_alike(self) -> None:
+        """Raise now for any column that only some files have."""
+        for source in self.distinct.values():
+            have = set(source.schema.names)
+            if len(have) < len(source.schema):
+                with naming(source.file.label):
+                    for name in have:
+                        find_path(source.schema, name)
+            for name in self.names:
+                if name not in have:
+                    self.column(name)
+
+    def only_list_column(self, complex: bool | None, keep: tuple[str, ...]) -> str:
+        labels: dict[str, str] = {}
+        for source in self.distinct.values():
+            with naming(source.file.label):
+                labels.setdefault(only_column(source.schema, complex, keep), source.file.label)
+        # A file of only empty lists does not show the fields inside them.
+        names = [name for name in labels if not any(own.startswith(f"{name}.") for own in labels)]
+        if len(names) > 1:
+            one, other, *_ = names
+            raise ValueError(
+                f"the list column is {one!r} in {labels[one]} and {other!r} in {labels[other]}; "
+                "pass column="
+            )
+        return names[0]
+
+    def column(self, name: str) -> "ColumnInFiles":
+        if name not in self._columns:
+            self._columns[name] = ColumnInFiles(self, name)
+        return self._columns[name]
+
+
+class InFile(NamedTuple):
+    """A column in one file."""
+
+    field: pa.Field
+    path: Path | None = None
+    """None if the file lacks it."""
+    constant: pa.Scalar = _NULL
+    """Then, the value of every row: a partition key's, or null."""
+
+
+def _has_values(source: Source, path: Path) -> bool:
+    with opened(source.file) as handle:
+        reader, groups = source.reader(path, None, for_arrow=True), source.groups(path)
+        arrays = (
+            own for group in groups[source.group_rows > 0] for own in reader.arrays(handle, group)
+        )
+        return any(map(has_values, arrays))
+
+
+def _typed_null(field: pa.Field) -> pa.Field:
+    arrow_type = pa.null()
+    for _ in range(list_depth(field.type)):
+        arrow_type = pa.list_(arrow_type)
+    return pa.field(field.name, arrow_type)
+
+
+class ColumnInFiles:
+    """One column, or a field inside one, as each file has it."""
+
+    def __init__(self, catalog: Catalog, name: str) -> None:
+        self.catalog, self.name = catalog, name
+        stored: dict[int, InFile | None] = {}
+        for index, source in catalog.distinct.items():
+            with naming(source.file.label):
+                path = find_path(source.schema, name)
+                stored[index] = InFile(source.field(path), path) if path else None
+        found = [
+            stored[first] or self._partition_key(keys)
+            for first, keys in zip(catalog.first_alike, catalog.keys)
+        ]
+        if None in found:
+            self._check_missing(found)
+        null = InFile(pa.field(name, pa.null()))
+        self.in_files = self._without_say_for_blanks([own or null for own in found])
+
+    def _partition_key(self, keys: dict[str, pa.Scalar]) -> InFile | None:
+        value = keys.get(self.name)
+        return None if value is None else InFile(pa.field(self.name, value.type), None, value)
+
+    def _check_missing(self, found: list[InFile | None]) -> None:
+        catalog = self.catalog
+        label = catalog.sources[found.index(None)].file.label
+        if not any(found):
+            fields = [field for source in catalog.distinct.values() for field in source.schema]
+            names = [*dotted_names(fields), *catalog.names]
+            raise UnknownColumn(f"{label}: {no_such_column(self.name, names)}")
+        if catalog.missing_columns != "null":
+            raise ValueError(
+                f"{label}: there is no column {self.name!r}, which other files have; pass "
+                'missing_columns="null" to fill it with nulls'
+            )
+
+    def _without_say_for_blanks(self, in_files: list[InFile]) -> list[InFile]:
+        """If the files' lists are of different types, those with no values count as typed null."""
+        types = {id(own): own.field.type for own in in_files}.values()
+        kinds = {(innermost_type(own), list_depth(own)) for own in types if has_list(own)}
+        if len({kind for kind in kinds if not pa.types.is_null(kind[0])}) < 2:
+            return in_files
+        sources = self.catalog.sources
+        filled = overlapped(
+            lambda pair: pair[1].path is not None and _has_values(pair[0], pair[1].path),
+            zip(sources, in_files),
+            sources[0].file.store.requests_at_once,
+        )
+        filled[0] = filled[0] or not any(filled)
+        return [
+            own if is_filled else own._replace(field=_typed_null(own.field))
+            for own, is_filled in zip(in_files, filled)
+        ]
+
+    def _distinct(self) -> list[tuple[str, InFile]]:
+        """Each way that it is stored, with the first file that has it so."""
+        pairs = reversed(list(zip(self.catalog.sources, self.in_files)))
+        firsts = {id(own): (source, own) for source, own in pairs}
+        return [
+            (firsts[key][0].file.label, firsts[key][1])
+            for key in dict.fromkeys(map(id, self.in_files))
+        ]
+
+    @cached_property
+    def field(self) -> pa.Field:
+        return unify_fields([(label, own.field) for label, own in self._distinct()])
+
+    def layouts(self, complex: bool | None) -> list[Layout]:
+        found = {}
+        for label, own in self._distinct():
+            with naming(label):
+                found[id(own)] = list_layout(own.field, complex)
+        return [found[id(own)] for own in self.in_files]
+
+    @cached_property
+    def arrow_layouts(self) -> Sequence[Layout | None]:
+        """How to read it for Arrow's arrays: as for a list, where one read can serve both."""
+        try:
+            layouts = {id(own): layout_of(own.field) for _, own in self._distinct()}
+        except TypeError:
+            return [None] * len(self.in_files)
+        if any(layout.parts for layout in layouts.values()):
+            return [None] * len(self.in_files)
+        return [layouts[id(own)] for own in self.in_files]
+
+    def resolve(self, options: ListOptions) -> tuple[list[Layout], Target]:
+        layouts, sources = self.layouts(options.complex), self.catalog.sources
+
+        def observe() -> PartialShape | None:
+            for source, own, layout in zip(sources, self.in_files, layouts):
+                if own.path is None or layout.dtype is None:
+                    continue
+                with opened(source.file, self.name) as handle:
+                    reader = source.reader(own.path, layout, for_arrow=False)
+                    for group in source.groups(own.path)[source.group_rows > 0]:
+                        if shape := reader.observe(handle, group):
+                            return shape
+            return None
+
+        firsts: dict[Layout, Source] = {}
+        for layout, source in zip(layouts, sources):
+            firsts.setdefault(layout, source)
+        labelled = [(source.file.label, layout) for layout, source in firsts.items()]
+        return layouts, resolve_target(self.name, labelled, options, observe)

@@ -1,0 +1,124 @@
+"""The one task that reads files: some columns of one block, less the rows that a filter drops."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from daskops.arrow.decoded import Decoded, DecodedBlock
+from daskops.arrow.layout import Layout
+from daskops.arrow.stored import Stored
+from daskops.arrow.unpack import unpack_levels
+from daskops.formats.source import FIRST_ROW, ROWS, Content, Request, opened
+from daskops.graph.select import Selection
+from daskops.io.plan import Run
+from daskops.kernels.arrays import NDArray
+from daskops.kernels.runs import offsets_of
+from daskops.storage.overlap import overlapped
+
+_ABSENT_LISTS = Layout((None,), None)
+
+
+class Job:
+    """One block of one column. It is not a tuple, so that Dask does not look inside it."""
+
+    __slots__ = "column", "depth", "first_row", "runs"
+
+    def __init__(
+        self, column: str, runs: Sequence[Run], depth: int | None, first_row: int | None
+    ) -> None:
+        self.column, self.runs, self.depth, self.first_row = column, runs, depth, first_row
+
+
+class _Share(NamedTuple):
+    """The same run of each job."""
+
+    runs: Sequence[Run]
+    chosen: NDArray | None
+    """The rows that a filter leaves of it."""
+
+
+def _totals(content: Content, layout: Layout) -> Sequence[int]:
+    if isinstance(content, Stored):
+        return content.as_block().value_counts
+    return [int(own.lengths.sum()) for own in unpack_levels(content, layout, len(layout.levels))]
+
+
+def _require_promised(job: Job, run: Run, contents: Sequence[Content]) -> None:
+    if run.promised is None or run.reader is None or run.reader.layout is None:
+        return
+    totals = map(sum, zip(*(_totals(content, run.reader.layout) for content in contents)))
+    for found, promised in zip(totals, run.promised):
+        if found != promised:
+            raise ValueError(
+                f"from row {run.pieces[0, FIRST_ROW]} on, column {job.column!r} has {found} "
+                f"values where its metadata promised {promised}"
+            )
+
+
+def _read_stored(jobs: Sequence[Job], runs: Sequence[Run]) -> tuple[str, list[list[Content]]]:
+    """The file's label, and the contents of those runs that have a reader."""
+    stored = [(job, run) for job, run in zip(jobs, runs) if run.reader]
+    requests = [Request(run.reader, run.pieces, job.depth) for job, run in stored if run.reader]
+    if not requests:
+        return "", []
+    reader = requests[0].reader
+    with opened(reader.file) as handle:
+        contents = reader.read_together(handle, requests)
+        for (job, run), own in zip(stored, contents):
+            _require_promised(job, run, own)
+    return reader.file.label, contents
+
+
+def _chosen_parts(parts: list[Decoded], chosen: NDArray) -> list[Decoded]:
+    starts = offsets_of([len(part) for part in parts])
+    edges = np.searchsorted(chosen, starts).tolist()
+    return [
+        part if stop - start == len(part) else part.take(chosen[start:stop] - first)
+        for part, first, start, stop in zip(parts, starts, edges, edges[1:])
+    ]
+
+
+def _read_share(jobs: Sequence[Job], share: _Share) -> list[list[Decoded]]:
+    label, stored = _read_stored(jobs, share.runs)
+    remaining, found = iter(stored), []
+    for job, run in zip(jobs, share.runs):
+        if run.reader:
+            contents, layout = next(remaining), run.reader.layout
+        else:
+            contents, layout = [pa.repeat(run.constant, run.pieces[:, ROWS].sum())], _ABSENT_LISTS
+        parts, first_row = [], int(run.pieces[0, FIRST_ROW])
+        for content in contents:
+            parts.append(
+                Decoded(
+                    content=content,
+                    layout=layout,
+                    first_row=first_row,
+                    label=label,
+                    column=job.column,
+                )
+            )
+            first_row += len(content)
+        found.append(parts if share.chosen is None else _chosen_parts(parts, share.chosen))
+    return found
+
+
+def read(jobs: Sequence[Job], selection: Selection | None = None) -> list[DecodedBlock]:
+    """Each file is opened once for all the columns, and not at all if none of its rows is left."""
+    shares = [_Share(runs, None) for runs in zip(*(job.runs for job in jobs))]
+    if selection is not None and (rows := selection.rows) is not None:
+        starts = offsets_of([share.runs[0].pieces[:, ROWS].sum() for share in shares])
+        edges = np.searchsorted(rows, starts).tolist()
+        shares = [
+            _Share(share.runs, rows[start:stop] - first)
+            for share, first, start, stop in zip(shares, starts, edges, edges[1:])
+            if start < stop
+        ]
+    stores = [run.reader.file.store for share in shares for run in share.runs if run.reader]
+    width = min((store.requests_at_once for store in stores), default=1)
+    found = overlapped(lambda share: _read_share(jobs, share), shares, width)
+    return [
+        DecodedBlock([part for own in found for part in own[number]], job.first_row)
+        for number, job in enumerate(jobs)
+    ]

@@ -1,0 +1,143 @@
+"""The allocator that all kernels share.
+
+Dask's workers have malloc hand memory back to the system at once, so every large temporary would
+be faulted in again, page by page. Freed buffers are kept here instead, until they go unused.
+"""
+
+import math
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from daskops.kernels.arrays import NDArray, Shape
+
+_SMALLEST_POOLED = 2**16  # malloc reuses smaller buffers by itself
+_MOST_WASTE = 1.3  # Dask counts an array's size, so its buffer must not be much larger
+_IDLE_SECONDS = 1.0
+_KEPT_WHEN_IDLE = 2**24  # too little to start a timer for
+_KEPT_WHEN_BUSY = 2**27
+
+
+class _Spare(NamedTuple):
+    buffer: memoryview
+    since: float
+
+
+class Pool:
+    """Lends buffers, and takes each back when the last array that uses it is gone."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        # A finalizer can run on any thread, even inside the lock, so it only appends to this.
+        self._returned: deque[_Spare] = deque()
+        self._spares: list[_Spare] = []  # oldest first
+        self._lent_bytes = self._most_lent_bytes = self.spare_bytes = 0
+        self._timer_is_set = False
+
+    def lend(self, size: int) -> NDArray:
+        with self._lock:
+            self._collect()
+            buffer = self._reuse(size) or self._make(size)
+            self._lent_bytes += len(buffer)
+            self._most_lent_bytes = max(self._most_lent_bytes, self._lent_bytes)
+        lease = np.frombuffer(buffer, np.uint8, size)
+        weakref.finalize(lease, self._take_back, buffer).atexit = False
+        return lease
+
+    def _reuse(self, size: int) -> memoryview | None:
+        # The newest is the likeliest to be in the processor's cache.
+        for index in reversed(range(len(self._spares))):
+            if size <= len(self._spares[index].buffer) <= size * _MOST_WASTE:
+                buffer = self._spares.pop(index).buffer
+                self.spare_bytes -= len(buffer)
+                return buffer
+        return None
+
+    def _make(self, size: int) -> memoryview:
+        # Spare buffers of the wrong sizes must not add much to the peak.
+        peak = max(self._most_lent_bytes, self._lent_bytes + size)
+        self._shrink_to(peak + peak // 4 + _KEPT_WHEN_IDLE - self._lent_bytes - size)
+        # The next block may be a little larger. Pages that are never touched cost nothing.
+        return np.empty(size + size // 8, np.uint8).data
+
+    def _take_back(self, buffer: memoryview) -> None:
+        self._returned.append(_Spare(buffer, time.monotonic()))
+        if self._lock.acquire(blocking=False):
+            try:
+                self._collect()
+            finally:
+                self._lock.release()
+
+    def _collect(self) -> None:
+        while self._returned:
+            spare = self._returned.popleft()
+            self._spares.append(spare)
+            self.spare_bytes += len(spare.buffer)
+            self._lent_bytes -= len(spare.buffer)
+        self._shrink_to(_KEPT_WHEN_BUSY + self._lent_bytes // 4)
+        if self.spare_bytes > _KEPT_WHEN_IDLE and not self._timer_is_set:
+            timer = threading.Timer(_IDLE_SECONDS / 2, self._release_idle)
+            timer.daemon = True
+            try:
+                timer.start()
+            except RuntimeError:  # the interpreter is shutting down
+                return
+            self._timer_is_set = True
+
+    def _shrink_to(self, size: int) -> None:
+        while self._spares and self.spare_bytes > size:
+            self.spare_bytes -= len(self._spares.pop(0).buffer)
+
+    def _release_idle(self) -> None:
+        with self._lock:
+            recent = time.monotonic() - _IDLE_SECONDS
+            self._shrink_to(sum(len(own.buffer) for own in self._spares if own.since > recent))
+            if not self._spares:
+                self._most_lent_bytes = self._lent_bytes
+            self._timer_is_set = False
+            self._collect()
+
+
+POOL = Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=POOL.reset)
+
+
+def allocate(shape: int | Shape, dtype: npt.DTypeLike) -> NDArray:
+    """Like ``np.empty``."""
+    dtype = np.dtype(dtype)
+    size = math.prod(map(int, shape if isinstance(shape, tuple) else [shape])) * dtype.itemsize
+    if size < _SMALLEST_POOLED or dtype.hasobject:
+        return np.empty(shape, dtype)
+    return POOL.lend(size).view(dtype).reshape(shape)
+
+
+def filled(shape: int | Shape, value: NDArray) -> NDArray:
+    """Like ``np.full``, with the dtype of `value`."""
+    out = allocate(shape, value.dtype)
+    out[...] = value
+    return out
+
+
+def copied(array: NDArray, dtype: npt.DTypeLike | None = None) -> NDArray:
+    """A contiguous copy, cast as by ``astype``."""
+    out = allocate(array.shape, array.dtype if dtype is None else dtype)
+    np.copyto(out, array, casting="unsafe")
+    return out
+
+
+def joined(arrays: Sequence[NDArray]) -> NDArray:
+    """Like ``np.concatenate``."""
+    shape = (sum(map(len, arrays)), *arrays[0].shape[1:])
+    dtypes = {array.dtype for array in arrays}
+    return np.concatenate(arrays, out=allocate(shape, np.result_type(*dtypes)))

@@ -1,0 +1,151 @@
+"""Files that the operating system opens by path."""
+
+import errno
+import hashlib
+import io
+import os
+import re
+import socket
+import stat
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from daskops.kernels.arrays import NDArray, read_only
+from daskops.kernels.memory import allocate
+from daskops.storage.handle import Handle
+from daskops.storage.store import GLOB_CHARACTER, Entries, File, FolderTest, Store, is_hidden
+
+_HOST = socket.gethostname()
+_LONGEST_STEM = 232  # with a dot before it and a run's id after, it fills a name's 255 bytes
+_EARLIER = re.compile(r"\.(.+)\.daskops-earlier")
+
+
+def sibling(folder: str, suffix: str) -> str:
+    """A hidden path beside an output."""
+    parent, name = os.path.split(folder)
+    if len(os.fsencode(name)) > _LONGEST_STEM:
+        name = hashlib.sha256(os.fsencode(name)).hexdigest()
+    return os.path.join(parent, f".{name}.daskops-{suffix}")
+
+
+def aside(folder: str) -> str:
+    """Where an earlier output waits, on a disk that cannot swap two folders in one step."""
+    return sibling(folder, "earlier")
+
+
+class Disk(Store):
+    token = "local"
+
+    def absolute(self, path: str) -> str:
+        """The same path for a worker in any directory."""
+        if not os.path.lexists(path.partition("/")[0] or "/"):
+            path = os.path.expanduser(path)
+        steps = Path(path).absolute().as_posix().split("/")
+        # ".." leaves the folder that a link points to, so it cannot be cancelled as text.
+        while ".." in steps:
+            after = steps.index("..") + 1
+            start = "/".join(steps[:after])
+            if GLOB_CHARACTER.search(start) and not os.path.isdir(start):
+                break
+            self.call(os.stat, start)
+            steps = [*os.path.realpath(start).rstrip("/").split("/"), *steps[after:]]
+        return "/".join(steps) or "/"
+
+    def describe(self, path: str, status: os.stat_result) -> File:
+        version = (("mtime", str(status.st_mtime_ns)),)
+        return File(self, path, status.st_size, version, (_HOST, status.st_ino))
+
+    def standing(self, path: str) -> str:
+        """The path, or the earlier output if its replacement was cut off between two renames."""
+        return aside(path) if not os.path.lexists(path) and os.path.isdir(aside(path)) else path
+
+    def stat(self, path: str) -> File | None:
+        status = self.call(os.stat, path)
+        return None if stat.S_ISDIR(status.st_mode) else self.describe(path, status)
+
+    def children(self, folder: str) -> dict[str, str]:
+        found = {name: f"{folder.rstrip('/')}/{name}" for name in self.call(os.listdir, folder)}
+        for name in list(found):
+            if earlier := _EARLIER.fullmatch(name):
+                found.setdefault(earlier[1], found[name])
+        return found
+
+    def walk(self, folder: str, enter: FolderTest = lambda name: True) -> dict[str, File]:
+        found = {}
+        for name, path in self.children(folder).items():
+            try:
+                file = self.stat(path)
+            except FileNotFoundError:
+                if enter(name):
+                    raise
+                continue  # a hidden link to nothing, such as an editor's lock
+            if file is not None:
+                found[name] = file
+            elif enter(name):
+                found |= {f"{name}/{below}": own for below, own in self.walk(path, enter).items()}
+        return found
+
+    def glob(self, pattern: str) -> Entries:
+        steps, fixed = pattern.split("/"), 1
+        while fixed < len(steps) - 1 and os.path.isdir(self.standing("/".join(steps[: fixed + 1]))):
+            fixed += 1
+        paths = self._matches(self.standing("/".join(steps[:fixed]) or "/"), steps[fixed:])
+        return {
+            path: self.stat(path)
+            for path in paths
+            if os.path.exists(path) or not is_hidden(os.path.basename(path))
+        }
+
+    def read_bytes(self, path: str) -> bytes:
+        with self.explaining(path):
+            return Path(path).read_bytes()
+
+    def open(self, file: File) -> Handle:
+        return _DiskHandle(file)
+
+
+class _DiskHandle(Handle):
+    _source: io.FileIO | None = None
+    _is_mapped = False
+
+    def _require_open_file_unchanged(self, source: io.FileIO) -> None:
+        self.file.require_same(DISK.describe(self.file.path, os.fstat(source.fileno())))
+
+    def _fetch(self, start: int, stop: int, known: NDArray) -> NDArray:
+        if self._source is None:
+            self._source = DISK.call(io.FileIO, self.file.path)
+            self._require_open_file_unchanged(self._source)
+        data, done = allocate(stop - start, np.uint8), len(known)
+        if done:
+            data[:done] = known
+        while done < len(data):
+            if hasattr(os, "preadv"):
+                count = os.preadv(self._source.fileno(), [data.data[done:]], start + done)
+            else:
+                self._source.seek(start + done)
+                count = self._source.readinto(data.data[done:])
+            if not count:
+                raise OSError(errno.EIO, f"{self.file.label}: it was cut short while being read")
+            done += count
+        data.setflags(write=False)
+        return data
+
+    def mapped(self) -> pa.Buffer:
+        self._is_mapped = True
+        self.file.require_unchanged()  # touching a mapped file past its end kills the process
+        with DISK.call(pa.memory_map, self.file.path) as source:
+            whole = source.read_buffer()
+        self.fetched = [(0, read_only(np.frombuffer(whole, np.uint8)))]
+        return whole
+
+    def close(self) -> None:
+        if self._source is not None:
+            with self._source:
+                self._require_open_file_unchanged(self._source)
+        if self._is_mapped:
+            self.file.require_unchanged()
+
+
+DISK = Disk()

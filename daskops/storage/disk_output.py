@@ -1,0 +1,168 @@
+"""Commit on a disk: tasks write to a hidden sibling folder, which is then renamed."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from daskops.storage import manifest
+from daskops.storage.disk import DISK, aside, sibling
+from daskops.storage.manifest import Manifest
+from daskops.storage.output import LEFTOVER, Output, Staging, temporary_name
+from daskops.storage.swap import replace_folder
+
+
+@contextmanager
+def _locked(folder: str, wait: bool = True) -> Iterator[None]:
+    """Lock a folder until the block or the process ends; BlockingIOError if another has it.
+
+    Where the file system has no locks, renames alone still keep every output whole.
+    """
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise
+            except OSError:
+                pass
+        yield
+
+
+class _DiskStaging(Staging):
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            with self.store.explaining(self.label):
+                yield
+        except FileNotFoundError as error:
+            raise FileNotFoundError(
+                error.errno,
+                f"{error.strerror}; every worker must see the output's folder, and no other "
+                "writer may remove it",
+            ) from None
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[BinaryIO]:
+        with self._explaining():
+            # One level at a time, so that a folder that was cleaned up stays gone.
+            for parent in reversed(PurePosixPath(name).parents[:-1]):
+                with suppress(FileExistsError):
+                    os.mkdir(f"{self.path}/{parent}")
+            temporary = f"{self.path}/{temporary_name()}"
+            with pa.OSFile(os.fsencode(temporary), "wb") as sink:
+                yield sink
+            os.replace(temporary, f"{self.path}/{name}")
+
+    def write_piece(self, name: str, number: int, offset: int, data: memoryview | bytes) -> None:
+        def keep_contents(path: str, flags: int) -> int:
+            return os.open(path, flags & ~os.O_TRUNC, 0o666)
+
+        with self._explaining(), open(f"{self.path}/{name}", "wb", opener=keep_contents) as sink:
+            sink.seek(offset)
+            sink.write(data)
+
+    def join_pieces(self, name: str, count: int) -> None:
+        """They were written in place."""
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            DISK.call(os.remove, f"{self.path}/{name}")
+        with suppress(OSError):  # at the first folder that still holds something
+            for parent in PurePosixPath(name).parents[:-1]:
+                os.rmdir(f"{self.path}/{parent}")
+
+
+class DiskOutput(Output):
+    def __init__(self, path: str, format: str, overwrite: bool) -> None:
+        super().__init__(DISK, os.path.realpath(path), format, overwrite)
+        self.staging = _DiskStaging(DISK, sibling(self.path, self.run), self.label)
+        self._parent = os.path.dirname(self.path)
+        self._made_parents: list[str] = []
+        self._trash = [sibling(self.path, f"{self.run}x")]
+        self._held_locks = ExitStack()
+
+    def _begin(self) -> None:
+        if os.path.ismount(self.path):
+            raise self._refuse(
+                "is a mount point, which cannot be replaced in one step; write to a folder "
+                "inside it"
+            )
+        if os.path.exists(self.path) and os.path.samefile(self.path, "."):
+            raise self._refuse("is the working directory; write to a folder inside it")
+        parent = self._parent
+        while not os.path.exists(parent):
+            self._made_parents.append(parent)
+            parent = os.path.dirname(parent)
+        with self.store.explaining(self.path):
+            os.makedirs(self._parent, exist_ok=True)
+        with _locked(self._parent):
+            if self.store.standing(self.path) != self.path:
+                self.store.call(os.rename, aside(self.path), self.path)
+            self._earlier()
+            with self.store.explaining(self.path):
+                os.mkdir(self.staging.path)
+            # The lock tells other writers that this folder is not a dead run's.
+            self._held_locks.enter_context(_locked(self.staging.path))
+
+    def _write_manifest(self, record: Manifest, schema: pa.Schema | None) -> None:
+        if self.format == "zarr":  # the group's attributes hold it: Zarr warns of any other file
+            name = manifest.ZARR_GROUP
+            files = {own: size for own, size in record.files.items() if own != name}
+            group = json.loads(self.store.read_bytes(f"{self.staging.path}/{name}"))
+            group["attributes"] = {manifest.KEY: replace(record, files=files).as_json()}
+            data = json.dumps(group, indent=1).encode()
+        else:
+            name, data = manifest.NAMES[self.format], record.encode(schema)
+        with self.staging.create(name) as sink:
+            sink.write(data)
+
+    def _publish(self, record: Manifest, schema: pa.Schema | None) -> None:
+        self._write_manifest(record, schema)
+        for name in self.store.children(self.staging.path):
+            if LEFTOVER.fullmatch(name):  # of a task that was killed
+                self.staging.remove(name)
+        with _locked(self._parent):
+            _, present = self._earlier()
+            with self.store.explaining(self.path):
+                if present:
+                    replace_folder(self.staging.path, self.path, aside(self.path))
+                else:  # this fails if another writer has come first
+                    os.rename(self.staging.path, self.path)
+            self._held_locks.close()
+            self._made_parents = []
+            self._discard_dead_runs()
+
+    def _discard_dead_runs(self) -> None:
+        prefix = os.path.basename(sibling(self.path, ""))
+        for name in os.listdir(self._parent):
+            if re.fullmatch(re.escape(prefix) + r"([0-9a-f]{12}x?|earlier)", name):
+                folder = os.path.join(self._parent, name)
+                with suppress(OSError), _locked(folder, wait=False):
+                    # Renamed first, so that a run which is alive after all cannot publish half.
+                    self._trash.append(sibling(self.path, f"{uuid.uuid4().hex[:12]}x"))
+                    os.rename(folder, self._trash[-1])
+
+    def _clean_up(self) -> None:
+        self._held_locks.close()
+        with suppress(FileNotFoundError):
+            # Renamed first, so that tasks which are still running cannot add to it.
+            os.rename(self.staging.path, self._trash[0])
+        for folder in self._trash:
+            shutil.rmtree(folder, ignore_errors=True)
+        for parent in self._made_parents:
+            with suppress(FileNotFoundError):
+                os.rmdir(parent)

@@ -1,0 +1,47 @@
+"""Find the store that a path or URL is in."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from fsspec.implementations.local import LocalFileSystem
+
+from daskops.storage.disk import DISK
+from daskops.storage.disk_output import DiskOutput
+from daskops.storage.output import Output
+from daskops.storage.overlap import MOST_REQUESTS
+from daskops.storage.remote import Remote
+from daskops.storage.remote_output import RemoteOutput
+from daskops.storage.store import Store
+from daskops.storage.web import Web
+
+StorageOptions = Mapping[str, Any] | None
+
+
+def locate(path: Any, options: StorageOptions) -> tuple[Store, str]:
+    """A path's store, and the path within it: absolute, so that workers may run anywhere."""
+    is_url_object = hasattr(path, "storage_options")  # such as a UPath
+    if not (is_url_object or isinstance(path, str | os.PathLike)):
+        raise TypeError(f"a path must be a string or a Path, not {type(path).__name__}")
+    url = str(path) if is_url_object else os.fsdecode(path)
+    if not url:
+        raise ValueError("the path is empty")
+    if "://" not in url:
+        return DISK, DISK.absolute(url)
+    options = {**getattr(path, "storage_options", {}), **(options or {})}
+    scheme = url.partition("://")[0]
+    if scheme in ("s3", "s3a"):  # botocore would otherwise keep ten connections
+        defaults = {"max_pool_connections": MOST_REQUESTS}
+        options["config_kwargs"] = defaults | dict(options.get("config_kwargs") or {})
+    is_web = scheme.rpartition("::")[2] in ("http", "https")
+    store = Web(url, options) if is_web else Remote(url, options)
+    if isinstance(store.fs, LocalFileSystem):
+        return DISK, DISK.absolute(store.root)
+    return store, store.root
+
+
+def locate_output(path: Any, format: str, overwrite: bool, options: StorageOptions) -> Output:
+    store, path = locate(path, options)
+    if isinstance(store, Remote):
+        return RemoteOutput(store, path, format, overwrite)
+    return DiskOutput(path, format, overwrite)

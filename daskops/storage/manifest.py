@@ -1,0 +1,106 @@
+"""The record that makes a folder one of our outputs. See docs/formats.md.
+
+It is stored in the folder's own format, as other tools refuse or warn about a stray JSON file.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from daskops.kernels.text import printable
+from daskops.storage.store import File
+
+VERSION = 1
+NAMES = {"parquet": "_daskops.parquet", "ipc": "_daskops.arrow", "npy": "_daskops.json"}
+ZARR_GROUP = "zarr.json"
+ALL_NAMES = (*NAMES.values(), ZARR_GROUP)
+KEY = "daskops"
+# A part's name holds its run's id where old and new parts share a folder.
+PART = re.compile(r"part-\d{5,}(?P<run>-daskops-[0-9a-f]{12})?\.(parquet|arrow)")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format: str
+    files: dict[str, int]  # sizes by relative path, in order
+    details: dict[str, Any]  # what the format itself cannot hold
+    folder: str = ""  # where the files are, while they wait to be copied into place
+    replaces: tuple[str, ...] = ()  # an earlier output's files, which may not be deleted yet
+    sequence: int = 0  # one more than that of the manifest that it replaces
+
+    def as_json(self) -> dict[str, Any]:
+        return {"version": VERSION, **vars(self)}
+
+    def encode(self, schema: pa.Schema | None = None) -> bytes:
+        text = json.dumps(self.as_json(), indent=1)
+        if schema is None:
+            return text.encode()
+        sink, schema = pa.BufferOutputStream(), schema.with_metadata({KEY: text})
+        (pq.ParquetWriter if self.format == "parquet" else pa.ipc.new_file)(sink, schema).close()
+        return sink.getvalue().to_pybytes()
+
+
+def _decode(name: str, data: bytes) -> Manifest | None:
+    try:
+        if name.endswith(".json"):
+            fields = json.loads(data)
+            fields = fields.get("attributes", {}).get(KEY) if name == ZARR_GROUP else fields
+        else:
+            source = pa.BufferReader(data)
+            schema = (
+                pq.read_schema(source)
+                if name == NAMES["parquet"]
+                else pa.ipc.open_file(source).schema
+            )
+            fields = json.loads(schema.metadata[KEY.encode()])
+        if fields is None:
+            return None
+        if fields.pop("version") > VERSION:
+            raise ValueError("it was written by a later release of daskops; upgrade to read it")
+        manifest = Manifest(**{key: fields[key] for key in Manifest.__dataclass_fields__})
+        paths = [*manifest.files.keys(), *manifest.replaces, manifest.folder]
+        if any(path.startswith("/") or ".." in path.split("/") for path in paths):
+            raise ValueError("it names a file outside its folder")
+        return manifest
+    except (LookupError, TypeError, AttributeError):
+        raise ValueError("it is not a manifest that daskops wrote") from None
+
+
+def _read(name: str, file: File) -> Manifest | None:
+    data = file.store.read_bytes(file.path)
+    try:
+        return _decode(name, data)
+    except (ValueError, OSError, pa.ArrowException) as error:
+        raise ValueError(f"{file.label}: {printable(str(error))}") from None
+
+
+def read_manifest(files: Mapping[str, File]) -> Manifest | None:
+    """The manifest in force among a folder's files. A change of format can leave two."""
+    names = [name for name in NAMES.values() if name in files] or files.keys() & {ZARR_GROUP}
+    found = filter(None, (_read(name, files[name]) for name in names))
+    return max(found, key=lambda manifest: manifest.sequence, default=None)
+
+
+def run_of(name: str) -> str | None:
+    """The run's id in the name of a part that was written to an object store."""
+    part = PART.fullmatch(name)
+    return part["run"] if part else None
+
+
+def first_fault(manifest: Manifest, files: Mapping[str, File]) -> str | None:
+    for name, size in manifest.files.items():
+        if name not in files:
+            return f"{name!r} is missing"
+        if files[name].size != size:
+            return f"{name!r} has {files[name].size} bytes, not {size}"
+    return None
+
+
+def require_whole(manifest: Manifest, files: Mapping[str, File], label: str) -> None:
+    if fault := first_fault(manifest, files):
+        raise ValueError(f"{label}: the output is not whole: {fault}")

@@ -1,0 +1,189 @@
+"""Files behind fsspec: object stores, and any other file system that is not a local disk."""
+
+import errno
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import fsspec
+import numpy as np
+from fsspec.implementations.arrow import ArrowFSWrapper
+from fsspec.implementations.cached import CachingFileSystem
+from fsspec.utils import tokenize
+
+from daskops.kernels.arrays import NDArray, read_only
+from daskops.kernels.memory import joined
+from daskops.kernels.text import printable
+from daskops.storage.handle import Handle, Range
+from daskops.storage.overlap import MOST_REQUESTS, overlapped
+from daskops.storage.secrets import without_credentials
+from daskops.storage.store import Entries, File, FolderTest, Store
+
+# The keys under which fsspec's file systems tell a file's version, the most telling first.
+_VERSION_KEYS = (
+    *("ETag", "etag", "generation", "blob_id", "sha", "hex", "Content-MD5", "Digest", "CRC"),
+    *("mtime", "LastModified", "last_modified", "Last-Modified", "modificationTime", "modify"),
+    *("modified", "created"),
+)
+_CHEAP_GAP = 2**12  # bytes that cost less than another request's headers and handling
+
+
+def _spelled(version: Any) -> str:
+    # A listing and a look at one file may spell the same version differently.
+    return str(version.timestamp() if isinstance(version, datetime) else version).strip('"')
+
+
+class Remote(Store):
+    is_remote = True
+
+    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+        super().__init__(url, options)
+        self._scheme = url.rpartition("::")[2].partition("://")[0]
+        with self.explaining(url):
+            self.fs, self.root = fsspec.url_to_fs(url, **options)
+        # A cache knows files by path alone, so all but the reading of data goes round it.
+        self._cache = self.fs if isinstance(self.fs, CachingFileSystem) else None
+        while isinstance(self.fs, CachingFileSystem):
+            self.fs = self.fs.fs
+        self.token = tokenize(type(self.fs).__name__, self.fs.storage_args, self.fs.storage_options)
+
+    @property
+    def requests_at_once(self) -> int:
+        # Other file systems, such as FTP and zip, share one connection or one open file.
+        return MOST_REQUESTS if self.fs.async_impl else 1
+
+    def label(self, path: str) -> str:
+        url = path if "://" in path else f"{self._scheme}://{path.lstrip('/')}"
+        return printable(without_credentials(url))
+
+    def _address(self, path: str) -> str:
+        """What the file system is asked for."""
+        return path
+
+    def describe(self, path: str, info: Mapping[str, Any]) -> File:
+        if info.get("size") is None:
+            raise OSError(errno.ESPIPE, f"{self.label(path)}: the server does not tell its size")
+        version = tuple((key, _spelled(info[key])) for key in _VERSION_KEYS if info.get(key))
+        return File(self, path, int(info["size"]), version)
+
+    def stat(self, path: str) -> File | None:
+        self.fs.invalidate_cache(path)
+        try:
+            info = self.call(self.fs.info, path)
+        except PermissionError:
+            # Rights to "team/" do not reach the key "team".
+            with suppress(OSError):
+                if self.children(path):
+                    return None
+            raise
+        return None if info["type"] == "directory" else self.describe(path, info)
+
+    def children(self, folder: str) -> dict[str, str]:
+        self.fs.invalidate_cache(folder)
+        paths = (path.rstrip("/") for path in self.call(self.fs.ls, folder, detail=False))
+        return {path.rpartition("/")[2]: path for path in paths if path != folder.rstrip("/")}
+
+    def walk(self, folder: str, enter: FolderTest = lambda name: True) -> dict[str, File]:
+        self.fs.invalidate_cache()
+        prefix = folder.rstrip("/") + "/"
+        found = {
+            path.removeprefix(prefix): self.describe(path, info)
+            for path, info in self.call(self.fs.find, folder, detail=True).items()
+            if info["type"] != "directory" and not path.endswith("/") and path != folder
+        }
+        return {name: file for name, file in found.items() if all(map(enter, name.split("/")[:-1]))}
+
+    def glob(self, pattern: str) -> Entries:
+        self.fs.invalidate_cache()
+        # Brackets are more often part of a name than a character class, so that is tried first.
+        for attempt in dict.fromkeys([pattern.replace("[", "[[]"), pattern]):
+            if listed := self.call(self.fs.glob, attempt, detail=True):
+                return {
+                    path: None if info["type"] == "directory" else self.describe(path, info)
+                    for path, info in listed.items()
+                }
+        return {}
+
+    def read_bytes(self, path: str) -> bytes:
+        with self.explaining(path):
+            return bytes(self.fs.cat_file(self._address(path)))
+
+    def open(self, file: File) -> Handle:
+        return _RemoteHandle(self, file)
+
+    def _cache_folder(self, file: File) -> str | None:
+        if self._cache is None:
+            return None
+        version = hashlib.sha256(os.fsencode(file.token)).hexdigest()[:32]
+        return os.path.join(self._cache.storage[-1], version)
+
+    def read_range(self, file: File, start: int, stop: int) -> NDArray:
+        with self.explaining(file.path):
+            fs = self.fs
+            if folder := self._cache_folder(file):
+                caching: Any = type(self._cache)
+                fs = caching(fs=fs, cache_storage=folder, skip_instance_cache=True)
+            if isinstance(fs, ArrowFSWrapper):  # its cat_file cannot start at 0
+                with fs.fs.open_input_file(file.path) as source:
+                    reply = source.read_at(stop - start, start)
+            else:
+                reply = fs.cat_file(self._address(file.path), start=start, end=stop)
+            if len(reply) == file.size:  # a server that ignores ranges sends the whole file
+                reply = reply[start:stop]
+            if len(reply) != stop - start:
+                raise OSError(errno.EIO, f"{len(reply)} bytes came for a range of {stop - start}")
+        return read_only(np.frombuffer(reply, np.uint8))
+
+    def require_read_unchanged(self, file: File) -> None:
+        try:
+            file.require_unchanged()
+        except OSError:
+            if folder := self._cache_folder(file):  # it may hold the next version's bytes
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
+
+
+def _coalesce(ranges: Iterable[Range]) -> list[Range]:
+    """Join ranges across gaps that are small, or add at most a tenth to the bytes fetched."""
+    joined: list[Range] = []
+    for start, stop in sorted(ranges):
+        if joined and start - joined[-1][1] <= max((stop - start) // 10, _CHEAP_GAP):
+            joined[-1] = joined[-1][0], max(stop, joined[-1][1])
+        elif start < stop:
+            joined.append((start, stop))
+    return joined
+
+
+class _RemoteHandle(Handle):
+    def __init__(self, store: Remote, file: File) -> None:
+        super().__init__(file)
+        self._store, self._has_asked = store, False
+
+    def _request(self, wanted: Range) -> NDArray:
+        self._has_asked = True
+        return self._store.read_range(self.file, *wanted)
+
+    def _fetch(self, start: int, stop: int, known: NDArray) -> NDArray:
+        rest = self._request((start + len(known), stop))
+        return read_only(joined([known, rest])) if len(known) else rest
+
+    def prefetch(self, ranges: Iterable[Range]) -> None:
+        wanted = _coalesce((a, b) for a, b in ranges if len(self.held_from(a)) < b - a)
+        replies = overlapped(self._request, wanted, self._store.requests_at_once)
+        arrived = [(start, data) for (start, _), data in zip(wanted, replies)]
+        # No part may lie inside an earlier one, since only the nearest is looked at.
+        parts = sorted([*self.fetched, *arrived], key=lambda part: (part[0], -len(part[1])))
+        kept, reach = [], 0
+        for start, data in parts:
+            if start + len(data) > reach:
+                kept.append((start, data))
+                reach = start + len(data)
+        self.fetched = kept
+
+    def close(self) -> None:
+        if self._has_asked:
+            self._store.require_read_unchanged(self.file)

@@ -1,0 +1,170 @@
+"""Commit on an object store. It has no rename, so the manifest, written last, says what counts."""
+
+import errno
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import BinaryIO
+
+import pyarrow as pa
+from fsspec.implementations.arrow import ArrowFSWrapper
+
+from daskops.storage import manifest
+from daskops.storage.manifest import Manifest
+from daskops.storage.output import Output, Staging, temporary_name
+from daskops.storage.overlap import overlapped
+from daskops.storage.remote import Remote
+
+_COPY_BUFFER = 2**24
+_LARGEST_OBJECT = 10_000 * 50 * 2**20  # S3 allows 10,000 parts, and s3fs copies 50 MiB in each
+# How long a store's copy may take, where it goes on after the call has returned.
+_COPY_SECONDS, _SLOWEST_COPY_BYTES_A_SECOND = 30, 10**7
+
+
+def _has_buckets(store: Remote) -> bool:
+    """Whether folders need no making, and an attempt to make one may create a bucket."""
+    return hasattr(store.fs, "split_path") or store.fs.protocol in ("s3", "gcs", "abfs")
+
+
+def _make_parent(store: Remote, path: str) -> None:
+    if not _has_buckets(store):
+        store.fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+
+
+@dataclass(frozen=True)
+class _RemoteStaging(Staging):
+    store: Remote
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[BinaryIO]:
+        fs, path = self.store.fs, f"{self.path}/{name}"
+        with self.store.explaining(self.label):
+            _make_parent(self.store, path)
+            if isinstance(fs, ArrowFSWrapper):  # its files cannot defer appearing, but they move
+                temporary = f"{self.path}/{temporary_name()}"
+                try:
+                    with fs.open(temporary, "wb") as sink:
+                        yield sink
+                    fs.mv(temporary, path)
+                except BaseException:
+                    with suppress(Exception):
+                        fs.rm_file(temporary)
+                    raise
+                return
+            # Deferred, or a failure would close the file and publish its first part.
+            sink = fs.open(path, "wb", autocommit=False)
+            try:
+                with sink:
+                    yield sink
+                sink.commit()
+            except BaseException:
+                with suppress(Exception):
+                    sink.discard()
+                raise
+
+    def write_piece(self, name: str, number: int, offset: int, data: memoryview | bytes) -> None:
+        with self.create(f"pieces/{name}.{number}") as sink:
+            sink.write(data)
+
+    def join_pieces(self, name: str, count: int) -> None:
+        with self.create(name) as sink:
+            for number in range(count):
+                with self.store.fs.open(f"{self.path}/pieces/{name}.{number}", "rb") as piece:
+                    shutil.copyfileobj(piece, sink, _COPY_BUFFER)
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self.store.call(self.store.fs.rm_file, f"{self.path}/{name}")
+
+
+class RemoteOutput(Output):
+    store: Remote
+
+    def __init__(self, store: Remote, path: str, format: str, overwrite: bool) -> None:
+        super().__init__(store, path.rstrip("/"), format, overwrite)
+        self._private = f"_daskops-{self.run}"
+        self._in_place = _RemoteStaging(store, self.path, self.label)
+        # Parts have names of their own. Arrays do not, so they wait in a subfolder.
+        self._subfolder = "" if format in ("parquet", "ipc") else self._private
+        self.staging = replace(self._in_place, path=f"{self.path}/{self._subfolder}".rstrip("/"))
+        self._has_unpublished_files = False
+
+    def part_name(self, index: int, count: int, suffix: str) -> str:
+        return super().part_name(index, count, f"-daskops-{self.run}{suffix}")
+
+    def require_room(self, name: str, size: int) -> None:
+        if _has_buckets(self.store) and size > _LARGEST_OBJECT:
+            raise ValueError(
+                f"{self.label}: {name} would have {size:,} bytes, and an object store copies at "
+                f"most {_LARGEST_OBJECT:,}; write Parquet, Arrow IPC or Zarr instead"
+            )
+
+    def _put(self, name: str, data: bytes) -> None:
+        if not _has_buckets(self.store):
+            with self._in_place.create(name) as sink:
+                sink.write(data)
+            return
+        with self.store.explaining(self.path):
+            self.store.fs.pipe_file(f"{self.path}/{name}", data)
+
+    def _begin(self) -> None:
+        try:
+            self._earlier()
+            is_checked = True
+        except PermissionError:  # rights to a prefix do not show that nothing is there yet
+            is_checked = False
+        # A missing bucket, or no right to write, shows now and not after the work.
+        self._has_unpublished_files = True
+        self._put(f"{self._private}/started", b"")
+        if not is_checked:
+            self._earlier()
+
+    def _delete(self, names: Iterable[str]) -> None:
+        overlapped(self._in_place.remove, names, self.store.requests_at_once)
+
+    def _copy_into_place(self, record: Manifest) -> None:
+        def copy(name: str) -> None:
+            with self.store.explaining(self.path):
+                _make_parent(self.store, f"{self.path}/{name}")
+                self.store.fs.cp_file(f"{self.staging.path}/{name}", f"{self.path}/{name}")
+
+        overlapped(copy, record.files, self.store.requests_at_once)
+        allowed = _COPY_SECONDS + sum(record.files.values()) / _SLOWEST_COPY_BYTES_A_SECOND
+        start = time.monotonic()
+        while problem := manifest.first_fault(record, self.store.walk(self.path)):
+            waited = time.monotonic() - start
+            if waited > allowed:
+                raise OSError(
+                    errno.ETIMEDOUT,
+                    f"{self.label}: the store's copy has not finished ({problem}); daskops "
+                    f"reads the new output from {self._subfolder}/, but other tools cannot yet",
+                )
+            time.sleep(min(0.05 + waited / 4, 5))
+
+    def _publish(self, record: Manifest, schema: pa.Schema | None) -> None:
+        earlier, present = self._earlier()
+        record = replace(record, sequence=earlier.sequence + 1 if earlier else 0)
+        name = manifest.NAMES.get(self.format, manifest.NAMES["npy"])
+        stale = tuple(own for own in present if self.run not in own and own != name)
+        self._has_unpublished_files = False  # a manifest may land even if its request fails
+        self._put(name, replace(record, folder=self._subfolder, replaces=stale).encode(schema))
+        # Deleted first, so that an earlier file of the same size cannot pass for a finished copy.
+        self._delete(stale)
+        if self._subfolder:
+            self._copy_into_place(record)
+        if self._subfolder or stale:
+            self._put(name, record.encode(schema))
+        self._delete(own for own in present if own.startswith(f"{self._private}/"))
+        self._remove_private_folder()
+
+    def _remove_private_folder(self) -> None:
+        if not _has_buckets(self.store):
+            with suppress(OSError):
+                self.store.call(self.store.fs.rm, f"{self.path}/{self._private}", recursive=True)
+
+    def _clean_up(self) -> None:
+        if self._has_unpublished_files:
+            self._delete(name for name in self.store.walk(self.path) if self.run in name)
+            self._remove_private_folder()

@@ -1,0 +1,177 @@
+"""What every kind of file system offers, and a file as it was when the graph was built."""
+
+import errno
+import fnmatch
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from daskops.kernels.text import printable
+from daskops.storage.secrets import Secrets, without_credentials
+
+if TYPE_CHECKING:
+    from daskops.storage.handle import Handle
+
+GLOB_CHARACTER = re.compile(r"[*?[]")
+
+# Says whether to look inside a folder of this name.
+FolderTest = Callable[[str], bool]
+# Files by path, with None for a folder.
+Entries = dict[str, "File | None"]
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+@dataclass(frozen=True)
+class File:
+    """One version of a file."""
+
+    store: "Store" = field(compare=False)
+    path: str
+    size: int
+    version: tuple[tuple[str, str], ...]
+    """What the store says of this version, such as an ETag, by key and the most telling first."""
+    inode: tuple[str, int] = ("", 0)
+    """A host's name and the file's number there; it means nothing on another host."""
+
+    @property
+    def label(self) -> str:
+        return self.store.label(self.path)
+
+    @property
+    def token(self) -> str:
+        return f"{self.store.token}:{self.path}:{self.size}:{self.version[:1]}:{self.inode[1]}"
+
+    def _is_same(self, now: "File") -> bool:
+        if now.size != self.size or (now.inode[0] == self.inode[0] and now.inode != self.inode):
+            return False
+        # A listing and a look at one file may offer different keys.
+        current = dict(now.version)
+        return next((current[key] == value for key, value in self.version if key in current), True)
+
+    def require_same(self, now: "File | None") -> None:
+        if now is None or not self._is_same(now):
+            raise OSError(
+                errno.ESTALE,
+                f"{self.label}: it has changed since the graph was built; read it again",
+            )
+
+    def require_unchanged(self) -> None:
+        self.require_same(self.store.stat(self.path))
+
+
+class Store(ABC):
+    """A file system. Nothing that it shows or raises holds a secret."""
+
+    token: str
+    """Tells this store from others in task names."""
+    is_remote = False
+    """Whether requests travel, so that a few large ones are quicker than many small ones."""
+
+    def __init__(self, url: str = "", options: Mapping[str, Any] | None = None) -> None:
+        self._secrets = Secrets(url, options or {})
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    @property
+    def requests_at_once(self) -> int:
+        """How many requests are worth overlapping."""
+        return 1
+
+    def label(self, path: str) -> str:
+        """How messages name a path."""
+        return printable(path)
+
+    def steps(self, path: str) -> list[str]:
+        """The names of the folders on the way to a path, and then its own."""
+        return path.split("/")
+
+    def standing(self, path: str) -> str:
+        """Where what belongs at the path is now."""
+        return path
+
+    @abstractmethod
+    def stat(self, path: str) -> File | None:
+        """The file as it is now; None if it is a folder."""
+
+    @abstractmethod
+    def children(self, folder: str) -> dict[str, str]:
+        """The path of everything directly in a folder, by name."""
+
+    @abstractmethod
+    def walk(self, folder: str, enter: FolderTest = lambda name: True) -> dict[str, File]:
+        """The files below a folder by relative path, except in folders that `enter` refuses."""
+
+    @abstractmethod
+    def read_bytes(self, path: str) -> bytes:
+        """The whole of a small file, as it is now."""
+
+    @abstractmethod
+    def open(self, file: File) -> "Handle":
+        """A handle, for the caller to close."""
+
+    @abstractmethod
+    def glob(self, pattern: str) -> Entries:
+        """What a pattern matches, hidden files included."""
+
+    def _matches(self, folder: str, steps: list[str]) -> Iterator[str]:
+        """The paths below a folder that a pattern's steps match, found a listing at a time."""
+        if not steps:
+            yield folder
+            return
+        step, *rest = steps
+        try:
+            children = self.children(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        if step == "**":
+            yield from self._matches(folder, rest)
+            for name, path in children.items():
+                if rest and not is_hidden(name):
+                    yield from self._matches(path, steps)
+            return
+        if step in ("", ".", ".."):
+            yield from self._matches(f"{folder}/{step}".rstrip("/"), rest)
+            return
+        # Brackets are more often part of a name than a character class, so that is tried first.
+        names = fnmatch.filter(children, step.replace("[", "[[]")) or fnmatch.filter(children, step)
+        for name in names:
+            if name == step or not (rest and is_hidden(name)):
+                yield from self._matches(children[name], rest)
+
+    def _diagnose(self, error: Exception) -> tuple[int, str]:
+        """The errno for an error of the file system's, and its reason in words."""
+        codes: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
+        code = getattr(error, "errno", None) or codes.get(type(error), errno.EIO)
+        if code == errno.ENOENT:
+            return code, os.strerror(code)
+        return code, str(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
+
+    @contextmanager
+    def explaining(self, path: str) -> Iterator[None]:
+        """Turn whatever the file system raises into an OSError that names the path."""
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:
+            code, reason = self._diagnose(error)
+            reason = printable(without_credentials(self._secrets.hide(reason)))
+            message = f"{self.label(path)}: {reason}"
+            is_import = isinstance(error, ImportError)
+            explained = ImportError(message) if is_import else OSError(code, message)
+            try:
+                raise explained from None
+            finally:
+                explained.__context__ = None  # its text may hold credentials
+
+    def call(self, method: Callable[..., Any], path: str, *args: Any, **options: Any) -> Any:
+        with self.explaining(path):
+            return method(path, *args, **options)

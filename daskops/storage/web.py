@@ -1,0 +1,83 @@
+"""Files on an HTTP server, whose folders are pages of links."""
+
+import errno
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import unquote, urljoin
+
+from fsspec.utils import tokenize
+
+from daskops.storage.overlap import overlapped
+from daskops.storage.remote import Remote
+from daskops.storage.store import GLOB_CHARACTER, Entries, File, FolderTest
+
+_ERRNO_BY_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
+
+
+class Web(Remote):
+    """The URL's query is kept apart from its path, and sent with every request."""
+
+    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+        super().__init__(url, options)
+        self.root, mark, query = self.root.partition("?")
+        self._query = mark + query
+        self.token = tokenize(self.token, query)
+
+    def label(self, path: str) -> str:
+        return super().label(path.partition("?")[0])
+
+    def steps(self, path: str) -> list[str]:
+        return [unquote(step) for step in path.split("/")]
+
+    def _address(self, path: str) -> str:
+        return path + self._query
+
+    def _diagnose(self, error: Exception) -> tuple[int, str]:
+        # fsspec reports any failure to describe a file as a missing file, with the truth as cause.
+        if isinstance(error, FileNotFoundError) and isinstance(error.__cause__, Exception):
+            error = error.__cause__
+        status = 404 if isinstance(error, FileNotFoundError) else getattr(error, "status", None)
+        if not status:
+            return super()._diagnose(error)
+        phrase = {own.value: own.phrase for own in HTTPStatus}.get(status, "")
+        return _ERRNO_BY_STATUS.get(status, errno.EIO), f"HTTP {status} {phrase}".rstrip()
+
+    def stat(self, path: str) -> File | None:
+        with self.explaining(path):
+            info = self.fs.info(self._address(path))
+        is_page = info.get("mimetype") == "text/html"
+        reached = info.get("url", path).partition("?")[0]
+        if is_page and (reached.endswith("/") or "." not in path.rpartition("/")[2]):
+            return None
+        return self.describe(path, info)
+
+    def children(self, folder: str) -> dict[str, str]:
+        prefix = folder.rstrip("/") + "/"
+        with self.explaining(folder):
+            links = self.fs.ls(self._address(prefix), detail=False)
+        found = {}
+        for link in links:
+            # fsspec appends a relative link to the whole address, query and all.
+            if self._query and link.startswith(self._address(prefix)):
+                link = prefix + link.removeprefix(self._address(prefix)).lstrip("/")
+            path = urljoin(prefix, link).partition("?")[0].partition("#")[0].rstrip("/")
+            name = path.removeprefix(prefix)
+            if path.startswith(prefix) and not {"/", ":"} & set(name):
+                found[unquote(name)] = path
+        return found
+
+    def walk(self, folder: str, enter: FolderTest = lambda name: True) -> dict[str, File]:
+        children = self.children(folder)
+        found = {}
+        for (name, path), file in zip(children.items(), overlapped(self.stat, children.values())):
+            if file is not None:
+                found[name] = file
+            elif enter(name):
+                found |= {f"{name}/{below}": own for below, own in self.walk(path, enter).items()}
+        return found
+
+    def glob(self, pattern: str) -> Entries:
+        fixed = GLOB_CHARACTER.split(pattern)[0].rpartition("/")[0]
+        paths = list(self._matches(fixed, self.steps(pattern[len(fixed) + 1 :])))
+        return dict(zip(paths, overlapped(self.stat, paths)))
