@@ -3,7 +3,7 @@ import uuid
 import pytest
 import s3fs
 
-from tests.servers import Cluster, FlakyProxy, s3_options, s3_server
+from tests.servers import Cluster, FlakyProxy, WebServer, s3_options, s3_server
 
 
 @pytest.fixture(scope="session")
@@ -21,6 +21,20 @@ def s3(s3_port):
         proxy.url = f"s3://bucket-{uuid.uuid4().hex}"
         proxy.fs.call_s3("create_bucket", Bucket=proxy.url.removeprefix("s3://"))
         yield proxy
+
+
+@pytest.fixture
+def web(tmp_path):
+    """An HTTP server of the files in `tmp_path`."""
+    with WebServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """Makes `tmp_path` the working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 @pytest.fixture(scope="module")

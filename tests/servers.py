@@ -1,7 +1,8 @@
-"""Real servers on loopback: Dask's scheduler and workers, S3, and a proxy that can fail."""
+"""Real servers on loopback: Dask's scheduler and workers, S3, a proxy that can fail, and HTTP."""
 
 import http.client
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -9,7 +10,9 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from distributed import Client
 
@@ -91,12 +94,12 @@ class _Forwarder(BaseHTTPRequestHandler):
         pass
 
 
-class FlakyProxy(ThreadingHTTPServer):
-    """`fault(method, path)` gives None to forward a request, "drop", or a status to answer with."""
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
 
-    def __init__(self, upstream):
-        super().__init__(("127.0.0.1", 0), _Forwarder)
-        self.upstream, self.port, self.log = upstream, self.server_address[1], []
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.port, self.log = self.server_address[1], []
         self.fault = lambda method, path: None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -106,6 +109,72 @@ class FlakyProxy(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+class FlakyProxy(_Server):
+    """`fault(method, path)` gives None to forward a request, "drop", or a status to answer with."""
+
+    def __init__(self, upstream):
+        self.upstream = upstream
+        super().__init__(_Forwarder)
+
+
+class _FileHandler(SimpleHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def answer(self):
+        server, path = self.server, Path(self.translate_path(self.path))
+        time.sleep(server.delay)
+        if status := server.fault(self.command, self.path):
+            server.log.append((self.command, self.path, 0))
+            self.send_error(status)
+        elif path.is_file():
+            self.send_file(path)
+        else:  # a page of links, a redirect to one, or 404
+            server.log.append((self.command, self.path, 0))
+            getattr(SimpleHTTPRequestHandler, f"do_{self.command}")(self)
+
+    def send_file(self, path):
+        status = path.stat()
+        start, stop = 0, status.st_size
+        asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+        if asked and self.server.has_ranges:
+            start, stop = int(asked[1]), min(int(asked[2] or stop) + 1, stop)
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {start}-{stop - 1}/{status.st_size}")
+        else:
+            self.send_response(200)
+        self.send_header("Content-Length", str(stop - start))
+        self.send_header("Last-Modified", self.date_time_string(status.st_mtime))
+        with path.open("rb") as file:
+            file.seek(start)
+            data = file.read(stop - start) if self.command == "GET" else b""
+        self.server.log.append((self.command, self.path, len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_HEAD = answer
+
+    def log_message(self, *_):
+        pass
+
+
+class WebServer(_Server):
+    """Serves a folder at `url`, with ranges, pages of links and Last-Modified, but no ETag.
+
+    Each request waits `delay` seconds, and is refused if `fault(method, path)` gives a status.
+    `log` has its method, its path with the query, and how many of a file's bytes were sent.
+    """
+
+    def __init__(self, folder):
+        self.delay, self.has_ranges = 0, True
+        super().__init__(partial(_FileHandler, directory=folder))
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    @property
+    def bytes_sent(self):
+        return sum(size for _, _, size in self.log)
 
 
 class Cluster:
