@@ -1,4 +1,4 @@
-"""Where each public name is defined."""
+"""Where each public name is defined, and the one other that the command needs."""
 
 from daskops.io.readers import (
     from_arrow,
@@ -27,3 +27,4 @@ from daskops.ragged.feed import Batch
 from daskops.ragged.functions import batches, concatenate, pack, pad, tensor_list
 from daskops.ragged.table import Table
 from daskops.ragged.tensor_list import TensorList
+from daskops.storage.secrets import without_credentials

@@ -43,6 +43,6 @@ def test_imports(path):
         if package in ("dask", "distributed", "pyarrow"):
             assert not any(name.startswith("_") for name in rest), "only their public modules"
         if package == "daskops" and layer == "cli":
-            assert rest[:1] in ([], ["cli"]), "the command uses public names only"
+            assert rest[:1] in ([], ["api"], ["cli"]), "the command uses public names only"
         elif package == "daskops" and rest:
             assert order.index(rest[0]) >= order.index(layer)

@@ -1,4 +1,4 @@
-"""``daskops concat``: read a list column, apply ops, and write it."""
+"""``daskops concat``: read columns, apply ops to the lists among them, and write them."""
 
 import argparse
 import os
@@ -18,6 +18,11 @@ _FORMATS = {
     ".feather": "ipc",
     ".zarr": "zarr",
 }
+FLAGS = (
+    reading.FLAGS
+    | {"overwrite=": "--overwrite"}
+    | {"to_parquet": "--format parquet", "to_ipc": "--format ipc"}
+)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -40,23 +45,45 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     scheduling.add_flags(parser)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def _applied(rows: "do.TensorList", ops: list[str]) -> "do.TensorList":
+    for op in ops:
+        rows = getattr(do, op)(rows)
+    return rows
+
+
+def _applied_in_table(arguments: argparse.Namespace, table: "do.Table") -> "do.Table":
+    columns = {name: table[name] for name in reading.nested_columns(arguments, table)}
+    if not columns:
+        raise ValueError("--apply is for lists, and no --column is one")
+    for name, column in columns.items():
+        if not isinstance(column, do.TensorList):
+            raise TypeError(f"--apply is for lists of numbers; carry {name!r} along with --keep")
+    return table.with_columns(**{n: _applied(own, arguments.apply) for n, own in columns.items()})
+
+
+def _result(arguments: argparse.Namespace, format: str) -> "do.TensorList | do.Table":
+    reading.refuse_for_arrays(arguments, format)
+    if len(arguments.column) > 1 or (arguments.filter and format in reading.ARRAY_FORMATS):
+        table = reading.read_table(arguments)
+        return _applied_in_table(arguments, table) if arguments.apply else table
+    column = arguments.column[0] if arguments.column else None
+    return _applied(reading.read_list(arguments, format, column), arguments.apply)
+
+
+def run(arguments: argparse.Namespace) -> str:
     suffix = os.path.splitext(arguments.output.rstrip("/"))[1].lower()
     write = getattr(do, f"to_{arguments.format or _FORMATS.get(suffix, 'npy')}")
     format = reading.detect(arguments)
     with scheduling.running(arguments):
         start = time.perf_counter()
-        rows = reading.read(arguments, format)
-        for op in arguments.apply:
-            rows = getattr(do, op)(rows)
         written = write(
-            rows,
+            _result(arguments, format),
             arguments.output,
             overwrite=arguments.overwrite,
             storage_options=arguments.storage_options,
         )
         seconds = time.perf_counter() - start
-    print(
+    return (
         f"{written.rows:,} rows, {written.values:,} values, {written.nbytes:,} bytes "
         f"in {seconds:.2f} s ({format_bytes(int(written.nbytes / seconds))}/s)"
     )

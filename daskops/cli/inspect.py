@@ -1,81 +1,42 @@
-"""``daskops inspect``: list the columns at a path, or describe one."""
+"""``daskops inspect``: list the columns at a path, show the first rows, or describe one column."""
 
 import argparse
 import json
 from typing import Any
 
-import daskops as do
-from daskops.cli import reading, scheduling, statistics
-from daskops.cli.terminal import message_of, one_line
+from daskops.cli import head, reading, scheduling
+from daskops.cli.survey import Entry, Survey
+from daskops.cli.terminal import aligned, one_line
 
+FLAGS = reading.FLAGS
+HEAD_ROWS = 5
 _BAR_WIDTH = 40
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of rows")
+    return int(text)
+
+
 def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--head",
+        nargs="?",
+        const=HEAD_ROWS,
+        type=_count,
+        metavar="N",
+        help=f"show the first N rows, by default {HEAD_ROWS}",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
     reading.add_flags(parser)
     scheduling.add_flags(parser)
 
 
-def _summary(name: str, rows: "do.TensorList") -> dict[str, Any]:
-    rows = rows.compute_chunk_sizes()
-    shape = rows.element_shape
-    return {
-        "name": name,
-        "dtype": str(rows.dtype),
-        "element_shape": shape,
-        "rows": len(rows),
-        "values": len(rows.values),
-    }
-
-
-def _one_column(arguments: argparse.Namespace, format: str) -> dict[str, Any]:
-    if format in ("npy", "zarr"):
-        rows = other = reading.read(arguments, format)
-    else:
-        rows = reading.read(arguments, format, fill_value=0)
-        other = reading.read(arguments, format, fill_value=1 + 1j if rows.dtype.kind == "c" else 1)
-    return _summary(arguments.column, rows) | statistics.measure(rows, other)
-
-
-def _survey(arguments: argparse.Namespace) -> dict[str, Any]:
-    format = reading.detect(arguments)
-    usable, unusable = [], []
-    if arguments.column is not None:
-        usable.append(_one_column(arguments, format))
-    elif format in ("npy", "zarr"):
-        usable.append(_summary("tensor", reading.read(arguments, format)))
-    else:
-        path = reading.path_of(arguments)
-        for name, reason in do.list_columns(
-            path, complex=arguments.complex, storage_options=arguments.storage_options
-        ).items():
-            try:
-                if reason is None:
-                    usable.append(_summary(name, reading.read(arguments, format, column=name)))
-            except (TypeError, ValueError) as error:
-                reason = message_of(error)
-            if reason is not None:
-                unusable.append({"name": name, "reason": reason})
-    return {"format": format, "columns": usable, "unusable": unusable}
-
-
-def _table(columns: list[dict[str, Any]]) -> list[str]:
-    cells = [["column", "dtype", "element shape", "rows", "values"]] + [
-        [
-            one_line(c["name"]) or "''",
-            c["dtype"],
-            str(c["element_shape"]),
-            f"{c['rows']:,}",
-            f"{c['values']:,}",
-        ]
-        for c in columns
-    ]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return [
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<<>>", widths))
-        for row in cells
-    ]
+def _cells(column: Entry) -> list[str]:
+    counts = [f"{column[key]:,}" if key in column else "" for key in ("rows", "values")]
+    dtype = head.shortened(column.get("dtype") or column.get("type", "?"))
+    return [column["name"] or "''", dtype, str(column.get("element_shape", "")), *counts]
 
 
 def _details(column: dict[str, Any]) -> list[str]:
@@ -105,17 +66,35 @@ def _details(column: dict[str, Any]) -> list[str]:
     return lines
 
 
-def run(arguments: argparse.Namespace) -> None:
+def _as_text(columns: list[Entry]) -> list[str]:
+    titles = ["column", "dtype", "element shape", "rows", "values"]
+    lines = aligned([titles, *map(_cells, columns)], "<<<>>") if columns else ["no columns"]
+    for column in columns:
+        if "reason" in column:
+            lines.append(one_line(f"not usable: {column['name']}: {column['reason']}"))
+        elif "null_rows" in column:
+            lines += _details(column)
+    return lines
+
+
+def _as_json(format: str, columns: list[Entry]) -> dict[str, Any]:
+    return {
+        "format": format,
+        "columns": [own for own in columns if "values" in own],
+        "unusable": [
+            {key: own[key] for key in ("name", "reason")} for own in columns if "reason" in own
+        ],
+        "other_columns": [own for own in columns if not own.keys() & {"values", "reason"}],
+    }
+
+
+def run(arguments: argparse.Namespace) -> str:
     with scheduling.running(arguments):
-        found = _survey(arguments)
+        survey = Survey(arguments)
+        columns = survey.columns()
+        first_rows = None if arguments.head is None else survey.table.head(arguments.head)
     if arguments.json:
-        print(json.dumps(found, indent=2))
-        return
-    lines = _table(found["columns"]) if found["columns"] else ["no usable list column"]
-    if arguments.column is not None:
-        lines += _details(found["columns"][0])
-    lines += [
-        one_line(f"not usable: {column['name']}: {column['reason']}")
-        for column in found["unusable"]
-    ]
-    print("\n".join(lines))
+        shown = {} if first_rows is None else {"head": head.as_json(first_rows)}
+        return json.dumps(_as_json(survey.format, columns) | shown, indent=2)
+    shown_lines = [] if first_rows is None else ["", *head.as_text(first_rows)]
+    return "\n".join([*_as_text(columns), *shown_lines])

@@ -6,6 +6,15 @@ from contextlib import suppress
 from typing import Any
 
 import daskops as do
+from daskops.cli import filters
+
+_LIST_OPTIONS = "dtype", "complex", "fill_value", "element_shape", "ragged_rank"
+# The flag for each of the readers' arguments.
+FLAGS = {
+    f"{name}=": f"--{name.replace('_', '-')}"
+    for name in (*_LIST_OPTIONS, "column", "keep", "missing_columns", "storage_options")
+} | {"filters=": "--filter"}
+ARRAY_FORMATS = "npy", "zarr"
 
 
 def _number(text: str) -> Any:
@@ -37,12 +46,32 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "path", nargs="+", metavar="PATH", help="files, folders, globs or fsspec URLs"
     )
     group = parser.add_argument_group("reading")
-    group.add_argument("--column", "-c", help="the list column; a dotted path reaches into structs")
+    group.add_argument(
+        "--column",
+        "-c",
+        action="append",
+        default=[],
+        help="a column; a dotted path reaches into structs; repeatable",
+    )
     group.add_argument(
         "--keep",
         action="append",
         metavar="COLUMN",
         help="another column to carry along; repeatable",
+    )
+    group.add_argument(
+        "--filter",
+        action="append",
+        default=[],
+        type=filters.parse,
+        metavar="CONDITION",
+        help='only the rows where it holds, such as "run >= 7"; repeatable',
+    )
+    group.add_argument(
+        "--missing-columns",
+        choices=["error", "null"],
+        default="error",
+        help="null fills a column with nulls in the files that lack it",
     )
     group.add_argument("--dtype", help="cast the values to this")
     group.add_argument(
@@ -55,6 +84,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--element-shape", type=_shape, metavar="SHAPE", help="a row's shape, such as None,3"
+    )
+    group.add_argument(
+        "--ragged-rank", type=int, metavar="N", help="how many levels of lists may vary in length"
     )
     group.add_argument(
         "--blocksize",
@@ -80,23 +112,60 @@ def detect(arguments: argparse.Namespace) -> str:
     return do.detect_format(path_of(arguments), storage_options=arguments.storage_options)
 
 
-def read(arguments: argparse.Namespace, format: str, **changes: Any) -> "do.TensorList":
-    names = "column", "keep", "dtype", "complex", "fill_value", "element_shape", "known_sizes"
-    options = {
-        name: value
-        for name in names
-        if (value := changes.get(name, getattr(arguments, name))) is not None
-    }
-    if format in ("npy", "zarr"):
-        options.pop("column", None)  # there is only one
-        if options:
-            raise ValueError(
-                f"--{next(iter(options)).replace('_', '-')} does not apply to {format} input"
-            )
-    reader = getattr(do, f"read_{format}")
-    return reader(
-        path_of(arguments),
-        blocksize=arguments.blocksize,
-        storage_options=arguments.storage_options,
-        **options,
-    )
+def _given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def list_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options that say how to read a list's values."""
+    return _given(arguments, *_LIST_OPTIONS)
+
+
+def _scan_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = _given(arguments, "missing_columns", "blocksize", "known_sizes", "storage_options")
+    return given | {"filters": filters.all_of(arguments.filter)}
+
+
+def refuse_for_arrays(arguments: argparse.Namespace, format: str) -> None:
+    """npy and Zarr outputs are read as they were written."""
+    given = _given(arguments, "keep", *_LIST_OPTIONS, "known_sizes")
+    if format in ARRAY_FORMATS and given:
+        flag = next(iter(given)).replace("_", "-")
+        raise ValueError(f"--{flag} does not apply to {format} input")
+
+
+def read_list(
+    arguments: argparse.Namespace, format: str, column: str | None, **changes: Any
+) -> "do.TensorList":
+    reader, path = getattr(do, f"read_{format}"), path_of(arguments)
+    if format in ARRAY_FORMATS:  # which hold only one list
+        return reader(path, **_given(arguments, "blocksize", "storage_options"))
+    options = _given(arguments, "keep") | list_options(arguments) | changes
+    return reader(path, column, **options, **_scan_options(arguments))
+
+
+def is_nested(arrow_type: Any) -> bool:
+    """Whether it is a list or a record, as against a scalar or text."""
+    return bool(getattr(arrow_type, "storage_type", arrow_type).num_fields)
+
+
+def open_table(arguments: argparse.Namespace, **changes: Any) -> "do.Table":
+    """The columns that are named or kept, or else all of them, as they are stored."""
+    names = [*arguments.column, *(arguments.keep or ())] if arguments.column else None
+    return do.read_table(path_of(arguments), names, **_scan_options(arguments) | changes)
+
+
+def nested_columns(arguments: argparse.Namespace, table: "do.Table") -> list[str]:
+    """The columns that options and ops are for: not scalars, text or kept ones."""
+    names = dict.fromkeys(arguments.column or table.columns)
+    return [field.name for field in table[list(names)].schema if is_nested(field.type)]
+
+
+def read_table(arguments: argparse.Namespace) -> "do.Table":
+    if not (options := list_options(arguments)):
+        return open_table(arguments)
+    names = nested_columns(arguments, open_table(arguments, known_sizes=False))
+    if not names:
+        flag = next(iter(options)).replace("_", "-")
+        raise ValueError(f"--{flag} is for lists, and no --column is one")
+    return open_table(arguments, column_options=dict.fromkeys(names, options))

@@ -1,0 +1,56 @@
+"""Show a few rows of an Arrow table."""
+
+import math
+from typing import Any
+
+from daskops.cli.terminal import aligned, one_line
+
+_CELL_WIDTH = 32
+
+
+def shortened(text: str) -> str:
+    text = one_line(text[: _CELL_WIDTH + 1])
+    return text if len(text) <= _CELL_WIDTH else f"{text[: _CELL_WIDTH - 3]}..."
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value[:_CELL_WIDTH]))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {_shown(own)}" for name, own in value.items()) + "}"
+    if isinstance(value, str | bytes):
+        return repr(value[:_CELL_WIDTH])
+    return "null" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _cell(scalar: Any) -> str:
+    items: Any = getattr(scalar, "values", None)
+    # A row may have millions of values, and only the first few fit.
+    is_list = hasattr(items, "to_pylist")
+    return shortened(_shown(items[:_CELL_WIDTH].to_pylist() if is_list else scalar.as_py()))
+
+
+def as_text(table: Any) -> list[str]:
+    """A line for each column, since there may be far more columns than rows."""
+    cells = [["column", *(f"row {row}" for row in range(len(table)))]]
+    cells += [
+        [name or "''", *map(_cell, own)] for name, own in zip(table.schema.names, table.columns)
+    ]
+    return aligned(cells, "<" * (len(table) + 1))
+
+
+def _plain(value: Any) -> Any:
+    """What JSON has no type for becomes text: NaN, infinities, times, decimals and bytes."""
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {name: _plain(own) for name, own in value.items()}
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if isinstance(value, bytes):
+        return value.hex()
+    return value if isinstance(value, int | str | None) else str(value)
+
+
+def as_json(table: Any) -> list[dict[str, Any]]:
+    return list(map(_plain, table.to_pylist()))
