@@ -220,11 +220,11 @@ def read_table(
     chosen = catalog.names if names is None else names
     rows = Rows(cuts=scan.cuts, columns={name: _FileColumn(scan, name) for name in chosen})
     for name, options in column_options.items():
+        find_column(rows, name)  # it may be in the files, and yet not have been chosen
         stored = _FileColumn(scan, name)
         if name in records:
             new: Column = StructColumn(stored.children())
         else:
-            find_column(rows, name)
             lists = stored.lists_of(*resolved[name])
             new = lists if options.changes_values else replace(lists, stored=stored)
         rows = rows.with_columns(_with_column(rows.columns, name, new))

@@ -20,6 +20,7 @@ from daskops.kernels.arrays import item_bytes
 from daskops.kernels.extents import cut_rows, in_steps, without_empty
 from daskops.kernels.runs import offsets_of
 from daskops.ragged.columns import ArrayColumn, Column, StructColumn
+from daskops.ragged.origins import origin_of
 from daskops.ragged.rows import AnyRows, ListRows, Rows, lined_up
 from daskops.ragged.stored import MemoryColumn
 
@@ -40,6 +41,10 @@ def _as_value(name: str, value: Any) -> Value:
         if not isinstance(value, ListRows) and not value.columns:
             raise ValueError(f"{_what(name)} is a table with no columns")
         return value
+    if isinstance(value, da.Array) and (origin := origin_of(value)):
+        return origin
+    if isinstance(value, Mapping):
+        raise TypeError(f"{_what(name)} is a dict; make a table of it with daskops.table()")
     try:
         entries = as_entries(value)
     except (pa.ArrowException, OverflowError) as error:
@@ -62,18 +67,26 @@ def weights_in_memory(columns: Sequence[pa.ChunkedArray | Dense]) -> np.ndarray:
     return total
 
 
+def _known_rows(value: Value) -> int | None:
+    if isinstance(value, pa.ChunkedArray):
+        return len(value)
+    sizes = value.cuts.measured if isinstance(value, Rows) else counts_of(value)
+    return None if sizes is None else sum(sizes)
+
+
+def _require_equal_rows(values: Mapping[str, Value]) -> None:
+    counts = [(name, n) for name, own in values.items() if (n := _known_rows(own)) is not None]
+    for (first, count), (other, other_count) in pairwise(counts):
+        if count != other_count:
+            raise ValueError(f"{_what(first)} has {count} rows and {_what(other)} {other_count}")
+
+
 def _cuts_for(values: Mapping[str, Any], family: Family) -> Cuts:
     """Cuts that suit arrays, where there is no list or table to take them from."""
     lazy = [own for own in values.values() if isinstance(own, da.Array)]
     if lazy:
         sizes = counts_of(lazy[0])
         return Cuts.like(from_array(lazy[0]), sizes and without_empty(sizes), family)
-    (first_name, first), *others = values.items()
-    for name, other in others:
-        if len(other) != len(first):
-            raise ValueError(
-                f"{_what(first_name)} has {len(first)} rows and {_what(name)} {len(other)}"
-            )
     edges = cut_rows(weights_in_memory(list(values.values())), family.blocksize)
     return Cuts.known(np.diff(edges).tolist(), family)
 
@@ -141,6 +154,7 @@ def from_mapping(given: Mapping[str, Any], blocksize: int) -> Rows:
     if not given:
         raise ValueError("a table needs at least one column")
     values = {name: _as_value(name, value) for name, value in given.items()}
+    _require_equal_rows(values)
     name, first = next(((n, own) for n, own in values.items() if isinstance(own, Rows)), ("", None))
     cuts = _cuts_for(values, Family(blocksize)) if first is None else first.cuts
     return with_columns(Rows(cuts=cuts, columns={}), values, _what(name) if first else "the table")

@@ -11,6 +11,7 @@ from daskops.graph import select
 from daskops.graph.align import line_up
 from daskops.graph.arrays import as_dense
 from daskops.ragged import list_columns, parts, sizing, within
+from daskops.ragged.chosen import choose_in_table
 from daskops.ragged.columns import ArrayColumn, ListColumn
 from daskops.ragged.list_columns import Chooser, calling, choose_in, table_of
 from daskops.ragged.operation import Call, apply, apply_to_list, derive, per_row
@@ -113,8 +114,11 @@ def _masked_table(rows: Rows, mask: ListRows) -> Rows:
     within.check_mask(mask.type)
     rows, lined = lined_up([("the table", rows), ("the mask", mask)])
     assert isinstance(lined, ListRows)
+    if not any(list_columns.list_columns(rows.columns)):
+        raise ValueError("a mask of values needs a list column, and the table has none")
+    list_columns.require_lengths_of(rows.columns, lined.front, "the mask")
     choose = calling(Call(within.MASK), [lined.front], "the mask")
-    return table_of(rows, partial(choose_in, choose=choose, depth=mask.type.ragged_rank))
+    return choose_in_table(rows, choose, mask.type.ragged_rank)
 
 
 def take_in_table(rows: Rows, indices: Any, empty: Any) -> Rows:
@@ -135,6 +139,8 @@ def take_in_table(rows: Rows, indices: Any, empty: Any) -> Rows:
 
         return choose
 
+    if front is not None and empty is None and not front.type.inner:
+        return choose_in_table(rows, taking(None))
     null = list_columns.NO_ITEM if empty is not None or front is None else None
     return table_of(rows, partial(choose_in, choose=taking(empty), by_position=taking(null)))
 
@@ -146,7 +152,7 @@ def table_item(rows: Rows, key: Any) -> Rows:
             _masked_table(rows, key) if key.type.dtype == bool else take_in_table(rows, key, None)
         )
     which, along = key if isinstance(key, tuple) and len(key) == 2 else (key, slice(None))
-    if _is_integer(which) or isinstance(which, tuple):
+    if _is_integer(which) or isinstance(which, tuple | str):
         raise TypeError(
             "a table takes a column's name, a list of names, a slice, a mask or an array of "
             f"positions, not {key!r}; one row is table[i : i + 1]"
@@ -160,4 +166,4 @@ def table_item(rows: Rows, key: Any) -> Rows:
         return rows
     call, bounds = within.slicing(along)
     choose = calling(call, [per_row(rows, own) for own in bounds], "")
-    return table_of(rows, partial(choose_in, choose=choose))
+    return choose_in_table(rows, choose)

@@ -46,13 +46,15 @@ Chooser = Callable[[ListColumn, str], ListColumn | ArrayColumn]
 NO_ITEM = -1  # the position that gives a null item
 
 
-def _is_other_list(column: Column) -> bool:
-    return isinstance(column, StoredColumn) and is_list(storage_type(column.stored_field.type))
+def is_list_column(column: Column) -> bool:
+    if isinstance(column, StoredColumn):
+        return column.kind == "list" or is_list(storage_type(column.stored_field.type))
+    return isinstance(column, ListColumn)
 
 
-def _holds_lists(column: Column) -> bool:
+def holds_lists(column: Column) -> bool:
     if isinstance(column, StructColumn):
-        return any(map(_holds_lists, column.fields.values()))
+        return any(map(holds_lists, column.fields.values()))
     if isinstance(column, StoredColumn):
         return has_list(column.stored_field.type)
     return isinstance(column, ListColumn)
@@ -61,9 +63,9 @@ def _holds_lists(column: Column) -> bool:
 def list_columns(columns: Mapping[str, Column], prefix: str = "") -> Iterator[tuple[str, Column]]:
     """The columns that are lists, and those inside structs, by dotted name."""
     for name, column in columns.items():
-        if _holds_lists(column) and (fields := fields_of(column)) is not None:
+        if holds_lists(column) and (fields := fields_of(column)) is not None:
             yield from list_columns(fields, f"{prefix}{name}.")
-        elif _is_other_list(column) or lists_of(column):
+        elif is_list_column(column):
             yield prefix + name, column
 
 
@@ -77,14 +79,14 @@ def other_columns(columns: Mapping[str, Column], prefix: str = "") -> dict[str, 
     """All that `numeric_lists` leaves out."""
     found: dict[str, Column] = {}
     for name, column in columns.items():
-        if _holds_lists(column) and (fields := fields_of(column)) is not None:
+        if holds_lists(column) and (fields := fields_of(column)) is not None:
             found |= other_columns(fields, f"{prefix}{name}.")
         elif not lists_of(column):
             found[prefix + name] = column
     return found
 
 
-def _arrow_levels(array: pa.Array, depth: int) -> tuple[list[Level], pa.Array]:
+def arrow_levels(array: pa.Array, depth: int) -> tuple[list[Level], pa.Array]:
     levels = []
     for _ in range(depth):
         levels.append(level_of(storage_of(array)))
@@ -97,7 +99,7 @@ def _positions(chunk: Block | pa.Array, depth: int) -> Block:
         return Block.of_levels(
             np.arange(chunk.value_counts[depth - 1]), chunk.levels[:depth], chunk.first_row
         )
-    levels, items = _arrow_levels(chunk, depth)
+    levels, items = arrow_levels(chunk, depth)
     levels = [Level(np.ascontiguousarray(own.lengths), own.is_null) for own in levels]
     return Block.of_levels(np.arange(len(items)), levels)
 
@@ -118,8 +120,8 @@ def _sublists_at(block: Block, chosen: Block, depth: int) -> Block:
     return Block.of_levels(below.values, (*chosen.levels, *below.levels), chosen.first_row)
 
 
-def _items_at(array: pa.Array, chosen: Block | NDArray, depth: int) -> pa.Array:
-    items = _arrow_levels(array, depth)[1]
+def arrow_items_at(array: pa.Array, chosen: Block | NDArray, depth: int) -> pa.Array:
+    items = arrow_levels(array, depth)[1]
     if not isinstance(chosen, Block):
         return items.take(from_numbers(chosen.reshape(-1), chosen.reshape(-1) == NO_ITEM))
     chosen = with_empty_null_lists(chosen)
@@ -148,11 +150,11 @@ def items_at(column: Column, chosen: ListColumn | ArrayColumn, depth: int = 1) -
     arrow_type = item.type
     for _ in range(levels):
         arrow_type = pa.large_list(arrow_type)
-    stream = streams.apply("take-items", _items_at, column.arrow(), positions, depth=depth)
+    stream = streams.apply("take-items", arrow_items_at, column.arrow(), positions, depth=depth)
     return StreamedColumn(stream, pa.field("items", arrow_type))
 
 
-def _depth_of(column: Column) -> int:
+def depth_of(column: Column) -> int:
     if lists := lists_of(column):
         return lists.type.ragged_rank
     return list_depth(column.field("").type)
@@ -162,7 +164,7 @@ def choose_in(
     column: Column, name: str, choose: Chooser, depth: int = 1, by_position: Chooser | None = None
 ) -> Column:
     """Choose among a list column's items at some depth. `by_position` serves for positions."""
-    if _depth_of(column) < depth:
+    if depth_of(column) < depth:
         raise ValueError(f"{name!r} is not ragged at {depth} levels, as the other operand is")
     lists = lists_of(column)
     if lists and lists.type.ragged_rank == depth:
@@ -176,9 +178,9 @@ def map_lists(
     """Change each of the `list_columns`, and leave the other columns alone."""
     changed = dict(columns)
     for name, column in columns.items():
-        if _holds_lists(column) and (fields := fields_of(column)) is not None:
+        if holds_lists(column) and (fields := fields_of(column)) is not None:
             changed[name] = StructColumn(map_lists(fields, change, f"{prefix}{name}."))
-        elif _is_other_list(column) or lists_of(column):
+        elif is_list_column(column):
             changed[name] = change(column, prefix + name)
     return changed
 
@@ -248,6 +250,13 @@ def checked_together(lists: Mapping[str, ListColumn]) -> dict[str, ListColumn]:
 def _same_as_first(block: Block, first: Block, names: Sequence[str]) -> Block:
     _same_lengths(block, first, names=names)
     return block
+
+
+def require_lengths_of(columns: Mapping[str, Column], other: ListColumn, what: str) -> None:
+    """Raise now for a list column whose number of values is known, and is not the other's."""
+    for name, column in list_columns(columns) if other.counts else ():
+        if lists := lists_of(column):
+            require_same_totals(lists, other, f"the column {name!r} and {what}: their")
 
 
 def table_of(rows: Rows, change: Callable[[Column, str], Column]) -> Rows:

@@ -119,6 +119,8 @@ def pack_table(
     rows: Rows, length: int, eos: Any, keeps_remainder: bool, value: Any, positions: str | None
 ) -> Rows:
     lists = list_columns.numeric_lists(rows.columns)
+    if not isinstance(positions, str | None):
+        raise TypeError(f"positions= is the name of the column to add, not {positions!r}")
     if positions in lists:
         raise ValueError(f"positions={positions!r} is the name of a list column already")
     outline = list_columns.shared_outline(lists, "pack")

@@ -5,6 +5,7 @@ They are lazy twice over: not even a stream is made for one until it is taken fr
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -14,7 +15,8 @@ import pyarrow as pa
 
 from daskops.arrow import chunks
 from daskops.arrow.decoded import Decoded, DecodedBlock, as_block, as_outline, naming
-from daskops.arrow.layout import HoldsRecords, Layout, child_field, layout_of
+from daskops.arrow.entries import numpy_type
+from daskops.arrow.layout import HoldsRecords, Layout, UnusableType, child_field, layout_of
 from daskops.arrow.nesting import HELD, array_at, fields_below
 from daskops.arrow.target import ListOptions, Target, resolve_target
 from daskops.arrow.unpack import observed_shape
@@ -110,7 +112,7 @@ class StoredColumn(Column):
             layout = layout_of(self.stored_field)
         except HoldsRecords:
             names = [field.name for field in fields_below(self.stored_field)]
-            is_complex = self.stored_field.type.num_fields == 2 and names == ["real", "imag"]
+            is_complex = numpy_type(self.stored_field.type)[0].kind == "c"
             return (
                 "table" if names and len(set(names)) == len(names) and not is_complex else "array"
             )
@@ -125,7 +127,8 @@ class StoredColumn(Column):
         if (fixed := chunks.fixed_bytes(self.stored_field.type)) is not None:
             return [fixed]
         if self.kind == "list":
-            return self.uncounted_lists().row_bytes()
+            with suppress(UnusableType):  # its files have different dtypes, which Arrow unifies
+                return self.uncounted_lists().row_bytes()
         return [streams.apply("weigh", chunks.row_bytes, self.arrow())]
 
     def contents(self) -> list[Stream]:
@@ -251,3 +254,11 @@ class MemoryColumn(StoredColumn):
         layout, target = self.resolve(options)
         blocks = [as_block(self.decoded(layout, *pair), target) for pair in pairwise(self._edges)]
         return lists_in_memory(blocks, target.type)
+
+    def uncounted_lists(self) -> ListColumn:
+        try:
+            return super().uncounted_lists()
+        except ValueError:
+            # As in a file, a value that NumPy cannot hold is an error only if a result needs it.
+            streamed = StreamedColumn(self.arrow(), self._field)
+            return self._once("lists", streamed.uncounted_lists)

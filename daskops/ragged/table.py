@@ -11,6 +11,7 @@ import pyarrow as pa
 from daskops import settings
 from daskops.ragged import build, collecting, indexing, list_columns, parts
 from daskops.ragged.lazy import LazyRows, unwrapped
+from daskops.ragged.origins import with_origin
 from daskops.ragged.rows import ListRows, Rows, fields_of, find_column, lists_of
 from daskops.ragged.shapes import at_least
 from daskops.ragged.stored import StoredColumn
@@ -54,7 +55,8 @@ class Table(LazyRows[Rows]):
     def drop(self, *names: str) -> "Table":
         """Without these columns."""
         self._require(names)
-        return self._only([name for name in self._rows.columns if name not in set(names)])
+        dropped = set(names)
+        return self._only([name for name in self._rows.columns if name not in dropped])
 
     def rename(self, mapping: Mapping[str, str]) -> "Table":
         """With some columns under other names, given by their old ones."""
@@ -69,6 +71,14 @@ class Table(LazyRows[Rows]):
         """`TensorList.take_along_axis` on every list column. Their lengths must be equal."""
         return Table(indexing.take_in_table(self._rows, unwrapped(indices), empty))
 
+    def persist(self) -> "Table":
+        """Compute the blocks and keep them in memory, the cluster's if there is one."""
+        if self._rows.stored is None:
+            return super().persist()
+        # The structs are held whole, since their fields do not show which of them are null.
+        whole = Table(self._rows.with_columns({"": self._rows.stored})).persist()
+        return Table(unwrapped(whole[""]))
+
     def head(self, n: int = 5) -> pa.Table:
         """Compute the first rows, from as few blocks as hold them."""
         return collecting.to_arrow(self._rows, at_least(n, 0, "n"))
@@ -82,6 +92,8 @@ class Table(LazyRows[Rows]):
 
     def _require(self, names: Any) -> None:
         for name in names:
+            if not isinstance(name, str):
+                raise TypeError(f"a column's name must be a string, not {name!r}")
             if name not in self._rows.columns:
                 find_column(self._rows, name)
                 raise ValueError(f"{name!r} is a field inside a column, and not a column itself")
@@ -97,7 +109,8 @@ class Table(LazyRows[Rows]):
             return Table(Rows(cuts=cuts, columns=fields, stored=stored))
         if (lists := lists_of(column, counted=True)) is not None:
             return TensorList(ListRows(cuts=cuts, columns={}, front=lists, name=name))
-        return parts.as_array(column, cuts, name)
+        array = parts.as_array(column, cuts, name)
+        return with_origin(array, column, cuts) if isinstance(column, StoredColumn) else array
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):

@@ -1,0 +1,156 @@
+"""Choose among the items of a table's lists, keeping the Arrow types and nulls of stored ones.
+
+A `Block` cannot mark a null value or a null struct. So a stored column is chosen from as Arrow
+arrays when it is written, and as blocks only when it is taken as a list.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from daskops.arrow.export import with_empty_null_lists
+from daskops.arrow.layout import layout_of
+from daskops.arrow.nesting import (
+    from_numbers,
+    list_depth,
+    make_lists,
+    make_struct,
+    nulls_of,
+    numbers_of,
+    storage_of,
+    storage_type,
+)
+from daskops.arrow.target import ListOptions
+from daskops.graph import streams
+from daskops.graph.streams import Stream
+from daskops.kernels.block import Block, Level
+from daskops.kernels.list_type import ListType
+from daskops.ragged.columns import Column, ListColumn, StructColumn
+from daskops.ragged.list_columns import (
+    Chooser,
+    arrow_items_at,
+    arrow_levels,
+    choose_in,
+    holds_lists,
+    is_list_column,
+)
+from daskops.ragged.rows import Rows, fields_of
+from daskops.ragged.stored import StoredColumn, StreamedColumn
+
+
+def _are_plain_numbers(items: pa.Array) -> bool:
+    is_number = pa.types.is_integer(items.type) or pa.types.is_floating(items.type)
+    return is_number and not items.null_count
+
+
+def _stand_ins(array: pa.Array, depth: int) -> Block:
+    """Lists of the items' positions, or of their bits where that loses nothing: it is quicker."""
+    levels, items = arrow_levels(array, depth)
+    levels = [Level(np.ascontiguousarray(own.lengths), own.is_null) for own in levels]
+    if _are_plain_numbers(items):
+        return Block.of_levels(numbers_of(items, np.dtype(f"u{items.type.byte_width}")), levels)
+    return Block.of_levels(np.arange(len(items)), levels)
+
+
+def _items_for(array: pa.Array, chosen: Block, depth: int, item_type: pa.DataType) -> pa.Array:
+    """The items that some of an array's `_stand_ins` stand for."""
+    if chosen.values.dtype.kind != "u":
+        return arrow_items_at(array, chosen, depth)
+    chosen = with_empty_null_lists(chosen)
+    items = from_numbers(chosen.values).view(item_type)
+    for level in reversed(chosen.levels):
+        items = make_lists(level, items)
+    return items
+
+
+def _with_fields(structs: pa.Array, *fields: pa.Array, arrow_type: pa.StructType) -> pa.Array:
+    return make_struct(fields, arrow_type, len(structs), nulls_of(storage_of(structs)))
+
+
+class _ChosenColumn(StoredColumn):
+    """Some items of each of a stored column's lists, or of the lists in its structs."""
+
+    def __init__(self, parent: StoredColumn, name: str, choose: Chooser, depth: int) -> None:
+        super().__init__()
+        self._parent, self._name, self._choose, self._depth = parent, name, choose, depth
+
+    def _in_lists(self, field: pa.Field) -> Column:
+        source, depth = self._parent.arrow(), self._depth
+        stand_ins = ListColumn(
+            data=streams.apply("stand-ins", _stand_ins, source, depth=depth),
+            type=ListType(dtype=np.dtype(np.int64), ragged_rank=depth),
+        )
+        chosen, item_type = self._choose(stand_ins, self._name), field.type
+        assert isinstance(chosen, ListColumn)
+        for _ in range(depth):
+            item_type = storage_type(item_type).value_type
+        stream = streams.apply(
+            "take-items", _items_for, source, chosen.data, depth=depth, item_type=item_type
+        )
+        for _ in range(depth):
+            item_type = pa.large_list(item_type)
+        return StreamedColumn(stream, pa.field(field.name, item_type))
+
+    def _in_structs(self, field: pa.Field) -> Column:
+        source = self._parent.arrow()
+        fields = StreamedColumn(source, field).children()
+        fields = _chosen(fields, self._choose, self._depth, f"{self._name}.")
+        arrow_type = pa.struct([own.field(name) for name, own in fields.items()])
+        arrays = [own.arrow() for own in fields.values()]
+        stream = streams.apply("to-struct", _with_fields, source, *arrays, arrow_type=arrow_type)
+        return StreamedColumn(stream, pa.field(field.name, arrow_type))
+
+    @cached_property
+    def _as_written(self) -> Column:
+        field = self._parent.stored_field
+        if self._parent.kind == "list" and layout_of(field).tensor is not None:
+            return self.uncounted_lists()  # its first axis is not a level of Arrow's lists
+        return self._in_lists(field) if is_list_column(self._parent) else self._in_structs(field)
+
+    @property
+    def stored_field(self) -> pa.Field:
+        return self._as_written.field(self._parent.stored_field.name)
+
+    def _make_arrow(self) -> Stream:
+        return self._as_written.arrow()
+
+    def _make_child(self, name: str) -> StoredColumn:
+        child = self._parent.child(name)
+        if not holds_lists(child):
+            return child
+        return _ChosenColumn(child, f"{self._name}.{name}", self._choose, self._depth)
+
+    def make_lists(self, options: ListOptions) -> ListColumn:
+        is_plain = options == ListOptions()
+        lists = self._parent.uncounted_lists() if is_plain else self._parent.make_lists(options)
+        chosen = choose_in(lists, self._name, self._choose, self._depth)
+        assert isinstance(chosen, ListColumn)
+        return chosen
+
+
+def _can_stay_stored(column: StoredColumn, depth: int) -> bool:
+    levels = list_depth(column.stored_field.type)
+    if column.kind == "list":
+        return layout_of(column.stored_field).ragged_rank >= depth
+    return levels >= depth or (not levels and column.kind == "table" and holds_lists(column))
+
+
+def _chosen(
+    columns: Mapping[str, Column], choose: Chooser, depth: int, prefix: str = ""
+) -> dict[str, Column]:
+    changed = dict(columns)
+    for name, column in columns.items():
+        if isinstance(column, StoredColumn) and _can_stay_stored(column, depth):
+            changed[name] = _ChosenColumn(column, prefix + name, choose, depth)
+        elif holds_lists(column) and (fields := fields_of(column)) is not None:
+            changed[name] = StructColumn(_chosen(fields, choose, depth, f"{prefix}{name}."))
+        elif is_list_column(column):
+            changed[name] = choose_in(column, prefix + name, choose, depth)
+    return changed
+
+
+def choose_in_table(rows: Rows, choose: Chooser, depth: int = 1) -> Rows:
+    """Choose in every list column. `choose` must give lists, of no items but those it is given."""
+    return rows.with_columns(_chosen(rows.columns, choose, depth))
