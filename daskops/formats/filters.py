@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import and_
 from typing import Any
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from daskops.arrow.names import no_such_column
+from daskops.arrow.names import dotted_names, no_such_column
 from daskops.arrow.nesting import from_numbers
 from daskops.arrow.unpack import numbers
 from daskops.kernels.arrays import NDArray
@@ -20,8 +20,28 @@ from daskops.kernels.text import printable
 
 # An expression does not list the columns that it names, but it says which one it cannot find.
 _NOT_FOUND = re.compile(
-    r"No match for (?:FieldRef.Nested\()?FieldRef.Name\((.*?)\) (?:in|Fie)", re.S
+    r"No match for (?:FieldRef.Nested\(FieldRef.Name\((.*?)\)\)|FieldRef.Name\((.*?)\)) in", re.S
 )
+_NEXT_NAME = ") FieldRef.Name("
+
+# To judge a file by its path, the other columns need types that the filter's functions accept.
+_LIKELY_TYPES = (
+    pa.null(),
+    pa.int64(),
+    pa.string(),
+    pa.bool_(),
+    pa.timestamp("us"),
+    pa.timestamp("us", "UTC"),
+    pa.list_(pa.int64()),
+    pa.list_(pa.string()),
+    pa.decimal128(20, 5),
+    pa.duration("us"),
+    pa.time64("us"),
+    pa.binary(),
+)
+_MOST_WRONG_GUESSES = 500
+
+FieldPath = tuple[str, ...]
 
 
 def _datasets() -> Any:
@@ -36,6 +56,15 @@ def _guarantee(keys: Mapping[str, pa.Scalar]) -> pc.Expression:
         for name, value in keys.items()
     ]
     return reduce(and_, facts, pc.scalar(True))
+
+
+def _nested_fields(types: Mapping[FieldPath, pa.DataType]) -> list[pa.Field]:
+    """The fields that have these types at these paths."""
+    fields = []
+    for name in dict.fromkeys(path[0] for path in types):
+        below = {path[1:]: own for path, own in types.items() if path[0] == name and path[1:]}
+        fields.append(pa.field(name, pa.struct(_nested_fields(below)) if below else types[name,]))
+    return fields
 
 
 @dataclass(frozen=True)
@@ -57,24 +86,29 @@ class Filter:
     def for_file(self, keys: Mapping[str, pa.Scalar]) -> "Filter":
         return replace(self, keys=keys)
 
-    def _bind(self, find: Callable[[str], pa.Field], every: Sequence[str] | None) -> pa.Schema:
+    @cached_property
+    def _has_numbered_columns(self) -> bool:
+        return "FieldPath(" in str(self.expression)
+
+    def _absent_from(self, schema: pa.Schema) -> FieldPath | None:
+        """The first field that it names and the schema lacks. Raises if a type does not fit."""
+        try:
+            _datasets().dataset([], schema=schema).scanner(filter=self.expression)
+        except pa.ArrowInvalid as error:
+            if (absent := _NOT_FOUND.search(str(error))) is None:
+                raise
+            return (absent[2],) if absent[1] is None else tuple(absent[1].split(_NEXT_NAME))
+        return None
+
+    def _bind(self, find: Callable[[str], pa.Field], every: Sequence[str]) -> pa.Schema:
         """The fields that it names. `every` is what it means by a column's number."""
-        if "FieldPath(" in str(self.expression):
-            if every is None:
-                raise pa.ArrowInvalid("it names a column by number")
-            fields = {name: find(name) for name in every}
-        else:
-            fields = {}
-        while True:
-            schema = pa.schema(fields.values())
-            try:
-                _datasets().dataset([], schema=schema).scanner(filter=self.expression).to_table()
-                return schema
-            except pa.ArrowInvalid as error:
-                absent = _NOT_FOUND.search(str(error))
-                if absent is None or absent[1] in fields:
-                    raise
-                fields[absent[1]] = find(absent[1])
+        fields = {name: find(name) for name in every} if self._has_numbered_columns else {}
+        while path := self._absent_from(schema := pa.schema(fields.values())):
+            if path[0] in fields:
+                advice = no_such_column(".".join(path), dotted_names([fields[path[0]]]))
+                raise ValueError(f"filters= cannot be applied: {advice}")
+            fields[path[0]] = find(path[0])
+        return schema
 
     def fields(self, names: Sequence[str], find: Callable[[str], pa.Field]) -> pa.Schema:
         """The columns that it needs among `names`. Raises if it does not fit them."""
@@ -94,11 +128,26 @@ class Filter:
         return schema
 
     def loose_schema(self, typed: Mapping[str, pa.Field]) -> pa.Schema | None:
-        """Its columns, with those that are not given typed null; None if it needs their types."""
-        try:
-            return self._bind(lambda name: typed.get(name, pa.field(name, pa.null())), None)
-        except pa.ArrowException:
+        """Its columns, with any types that fit for those not given; None if none are found."""
+        if self._has_numbered_columns:
             return None
+        waiting: list[dict[FieldPath, pa.DataType]] = [{}]
+        wrong_guesses = 0
+        while waiting and wrong_guesses < _MOST_WRONG_GUESSES:
+            types = waiting.pop()
+            schema = pa.schema(_nested_fields(types))
+            try:
+                path = self._absent_from(schema)
+            except pa.ArrowException:
+                wrong_guesses += 1
+                continue
+            if path is None:
+                return schema
+            if path not in types:
+                known = typed.get(path[0]) if len(path) == 1 else None
+                likely = reversed(_LIKELY_TYPES) if known is None else [known.type]
+                waiting += [types | {path: own} for own in likely]
+        return None
 
     def files_that_may_pass(
         self, schema: pa.Schema, keys: Sequence[Mapping[str, pa.Scalar]]

@@ -18,7 +18,7 @@ from daskops.formats.filters import Filter
 from daskops.formats.ipc.source import IpcSource
 from daskops.formats.source import Source, opened
 from daskops.graph.running import in_parallel
-from daskops.io.discover import DataFiles
+from daskops.io.discover import DataFiles, format_of
 from daskops.kernels.arrays import PartialShape
 from daskops.ragged.rows import UnknownColumn
 from daskops.ragged.stored import list_layout
@@ -72,15 +72,19 @@ class Catalog:
     def __init__(
         self,
         found: DataFiles,
-        format: str,
+        format: str | None,
         names: Sequence[str] | None,
         row_filter: Filter | None,
         missing_columns: MissingColumns,
     ) -> None:
-        """Only `names`, and the columns that the filter needs, can be read afterwards."""
-        self.format, self.missing_columns = format, missing_columns
-        opener, passing = opener_for(format), _passing_by_path(found, row_filter)
+        """Only `names`, and the columns that the filter needs, can be read afterwards.
+
+        Without a `format`, it is that of the first file that the filter leaves.
+        """
+        passing = _passing_by_path(found, row_filter)
         chosen = passing or [0]  # one file must show the types
+        self.format = format or format_of(found.files[chosen[0]])
+        self.missing_columns, opener = missing_columns, opener_for(self.format)
         jobs = [(found.files[i], row_filter and row_filter.for_file(found.keys[i])) for i in chosen]
         open_one = partial(_open, opener=opener, wanted=_top_level_names(names, row_filter))
         width = min(file.store.requests_at_once for file, _ in jobs)

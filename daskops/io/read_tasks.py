@@ -1,6 +1,6 @@
 """The one task that reads files: some columns of one block, less the rows that a filter drops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -104,16 +104,30 @@ def _read_share(jobs: Sequence[Job], share: _Share) -> list[list[Decoded]]:
     return found
 
 
+def _needed_shares(runs: Sequence[Run], chosen: NDArray) -> Iterator[_Share]:
+    """The stretches of pieces that hold some of the chosen rows."""
+    starts = offsets_of(runs[0].pieces[:, ROWS])
+    edges = np.searchsorted(chosen, starts)
+    is_needed = np.diff(edges) > 0
+    if is_needed.all():
+        yield _Share(runs, chosen)
+        return
+    changes = np.flatnonzero(np.diff(is_needed, prepend=False, append=False))
+    for start, stop in changes.reshape(-1, 2).tolist():
+        shorter = [run._replace(pieces=run.pieces[start:stop], promised=None) for run in runs]
+        yield _Share(shorter, chosen[edges[start] : edges[stop]] - starts[start])
+
+
 def read(jobs: Sequence[Job], selection: Selection | None = None) -> list[DecodedBlock]:
-    """Each file is opened once for all the columns, and not at all if none of its rows is left."""
+    """The columns of a file are read together, less the groups in which no row is left."""
     shares = [_Share(runs, None) for runs in zip(*(job.runs for job in jobs))]
     if selection is not None and (rows := selection.rows) is not None:
         starts = offsets_of([share.runs[0].pieces[:, ROWS].sum() for share in shares])
         edges = np.searchsorted(rows, starts).tolist()
         shares = [
-            _Share(share.runs, rows[start:stop] - first)
+            needed
             for share, first, start, stop in zip(shares, starts, edges, edges[1:])
-            if start < stop
+            for needed in _needed_shares(share.runs, rows[start:stop] - first)
         ]
     stores = [run.reader.file.store for share in shares for run in share.runs if run.reader]
     width = min((store.requests_at_once for store in stores), default=1)

@@ -118,14 +118,19 @@ def read_table(
     names = None if columns is None else _names(columns, "columns")
     options, size = _options_by_column(column_options), settings.blocksize(blocksize)
     row_filter = _filter(filters, missing_columns)
-    format, found = discover.find_format(list_paths(path, storage_options))
-    if found is None or format not in ("parquet", "ipc"):
+    listings = list_paths(path, storage_options)
+    format = discover.array_format(listings[0]) if len(listings) == 1 else None
+    found = None if format else discover.data_files(listings, None)
+    if found is not None and len(found.files) == 1:
+        format = discover.format_of(found.files[0])
+    if format is not None and format not in ("parquet", "ipc"):
         if options:
             raise ValueError(f"column_options= is for Parquet and Arrow IPC, and this is {format}")
         only = path[0] if isinstance(path, list | tuple) else path
         folder = array_folders.open_folder(only, format, storage_options)
         rows = (npy.read_npy if format == "npy" else zarr_group.read_zarr)(folder, size)
         return Table(array_folders.as_table(folder, rows, names, row_filter, known_sizes))
+    assert found is not None
     wanted = None if names is None else [*names, *options]
     catalog = Catalog(found, format, wanted, row_filter, missing_columns)
     return Table(scan.read_table(catalog, names, options, row_filter, size, known_sizes))
