@@ -44,13 +44,21 @@ def numbers(array: pa.Array) -> tuple[NDArray, NDArray | None]:
     return values if missing is None else np.where(missing, values.dtype.type(0), values), missing
 
 
-def _from_decimals(array: pa.Array, dtype: DType) -> pa.Array:
+def _from_decimals(array: pa.Array, dtype: DType, levels: list[Level]) -> pa.Array:
     if dtype.kind in "fc":  # by way of text, since Arrow's direct cast is not correctly rounded
         return array.cast(pa.string()).cast(pa.float64())
+    array, wide = storage_of(array), np.dtype("u8" if dtype.kind == "u" else "i8")
+    if array.type.bit_width < 128:  # Arrow cannot cast these to wider integers
+        array = array.cast(pa.decimal128(array.type.precision, array.type.scale))
     try:
-        return array.cast(pa.uint64() if dtype.kind == "u" else pa.int64())
+        return array.cast(pa.from_numpy_dtype(wide))
     except pa.ArrowInvalid:
-        raise ValueError(f"it holds a decimal that does not fit dtype={dtype}") from None
+        bounds, values = np.iinfo(wide), array.to_pylist()
+    fits = [own is None or (own == int(own) and bounds.min <= own <= bounds.max) for own in values]
+    row = index = fits.index(False)
+    for level in reversed(levels):
+        row = row_of(row, level.lengths)
+    raise RowError(row, f"holds {values[index]}, which does not fit dtype={dtype}")
 
 
 def _complex_parts(struct: pa.Array, names: tuple[str, str]) -> tuple[NDArray, NDArray | None]:
@@ -172,7 +180,8 @@ def unpack(column: pa.Array, layout: Layout, inner: Shape, dtype: DType) -> Stor
     if layout.parts:
         values, missing = _complex_parts(storage_of(leaves), layout.parts)
     else:
-        values, missing = numbers(_from_decimals(leaves, dtype) if layout.is_decimal else leaves)
+        leaves = _from_decimals(leaves, dtype, levels) if layout.is_decimal else leaves
+        values, missing = numbers(leaves)
     return Stored(values, tuple(levels), missing)
 
 

@@ -30,6 +30,7 @@ from daskops.storage.store import File, Store
 
 TENSOR, LENGTHS, IS_NULL = "tensor", "lengths", "is_null"
 _UNSAFE_NAME = re.compile(r"^$|^[._]|[/\\:*?\"<>|\x00-\x1f]|^zarr\.json$")
+_LONGEST_NAME = 251  # bytes; with ".npy" it fills the 255 of a file's name
 
 
 class ArrayToWrite(NamedTuple):
@@ -106,11 +107,14 @@ class Arrays:
                     "or use to_parquet"
                 )
             self.details |= {"name": rows.name, "length": rows.type.length}
+        elif not rows.columns:
+            raise ValueError(f"{title} output needs a column, and the table has none")
         if not isinstance(given, ListRows):
             self.details["order"] = list(given.columns)
         self._types = {name: _entry_type(name, own, title) for name, own in rows.columns.items()}
         for name in rows.columns:
-            if _UNSAFE_NAME.search(name) or name.lower() in taken:
+            is_too_long = len(name.encode()) > _LONGEST_NAME
+            if _UNSAFE_NAME.search(name) or is_too_long or name.lower() in taken:
                 raise ValueError(
                     f"{title} output cannot have a column named {name!r}; rename it, or use "
                     "to_parquet"
@@ -170,6 +174,11 @@ def open_folder(path: Any, format: str, options: StorageOptions) -> ArrayFolder:
         files = store.walk(folder)
     manifest.require_whole(record, files, label)
     return ArrayFolder(store, folder, {name: files[name] for name in record.files}, record.details)
+
+
+def list_name(folder: ArrayFolder) -> str | None:
+    """The name of the folder's list column; None if it holds a table that has none."""
+    return folder.details.get("name", "values")
 
 
 class StoredArray(Protocol):
@@ -242,7 +251,7 @@ def assemble(
 ) -> Rows:
     """What is in a folder that has the arrays `names`: a list, unless a table had none."""
     label, kept = folder.store.label(folder.path), folder.details.get("columns", [])
-    has_list = folder.details.get("name", "") is not None
+    has_list = list_name(folder) is not None
     needed = [*([TENSOR, LENGTHS, *names & {IS_NULL}] if has_list else []), *kept]
     if missing := [name for name in needed if name not in names]:
         raise FileNotFoundError(

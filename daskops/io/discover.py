@@ -57,9 +57,9 @@ def _format_in_folder(file: File, wanted: str | None) -> str | None:
 
 def format_of(file: File) -> str:
     with opened(file) as handle:
+        detect.require_not_other(handle, None)
         found = detect.by_content(handle) or detect.by_suffix(file.path)
         if found is None:
-            detect.require_not_other(handle, None)
             raise ValueError("it is neither Parquet nor Arrow IPC")
     return found
 
@@ -117,9 +117,9 @@ def data_files(listings: list[Listing], wanted: str | None) -> DataFiles:
     key_columns: dict[str, str | None] = {}
     for listing in listings:
         own = _data_files(listing, wanted)
-        root = listing.path.rstrip("/").split("/")
+        root = listing.store.steps(listing.path.rstrip("/"))
         for file in own:
-            steps = file.path.split("/")[:-1]
+            steps = listing.store.steps(file.path)[:-1]
             shared = next((i for i, (a, b) in enumerate(zip(root, steps)) if a != b), len(root))
             spelled.append(_keys_in(steps))
             key_columns |= _keys_in(steps[shared:])

@@ -10,11 +10,13 @@ from daskops.arrow.layout import Layout
 from daskops.arrow.names import find_path
 from daskops.arrow.unpack import unpack_levels
 from daskops.formats.source import Source, opened
-from daskops.io import discover
+from daskops.io import array_folders, discover
 from daskops.io.catalog import Catalog
 from daskops.storage.listing import list_paths
+from daskops.storage.locate import StorageOptions
 
 _DECIMALS = "it holds decimals, which NumPy lacks; pass dtype= to cast them"
+_UNTYPED = "it is typed null and has no values to tell its type; pass dtype="
 
 
 def detect_format(path: Any, *, storage_options: Mapping[str, Any] | None = None) -> str:
@@ -50,15 +52,47 @@ def _varying_depth(source: Source, name: str, stored: Layout) -> int:
 def _why_unusable(source: Source, name: str, stored: Layout | str) -> str | None:
     if isinstance(stored, str):
         return stored
+    try:
+        if path := find_path(source.schema, name):
+            source.groups(path)
+    except ValueError as error:  # such as that it is encrypted
+        return str(error)
+    if stored.dtype is None:
+        return _UNTYPED
     if (depth := _varying_depth(source, name, stored)) > 1:
         return f"it is ragged at {depth} levels; pass ragged_rank={depth}, or use read_table"
     return _DECIMALS if stored.is_decimal else None
 
 
+def _in_file(source: Source, complex: bool | None) -> dict[str, str | None]:
+    found = layout.list_columns(source.schema, complex)
+    return {name: _why_unusable(source, name, stored) for name, stored in found}
+
+
+def _with_types_from(
+    columns: dict[str, str | None], later: dict[str, str | None]
+) -> dict[str, str | None]:
+    """Replace each column that is typed null with what a later file has under its name."""
+    merged: dict[str, str | None] = {}
+    for name, reason in columns.items():
+        shown = {own: why for own, why in later.items() if f"{own}.".startswith(f"{name}.")}
+        merged |= shown if shown and reason == _UNTYPED else {name: reason}
+    return merged
+
+
+def _in_array_folder(path: Any, format: str, options: StorageOptions) -> dict[str, str | None]:
+    only = path[0] if isinstance(path, list | tuple) else path
+    folder = array_folders.open_folder(only, format, options)
+    name = array_folders.list_name(folder)
+    return {} if name is None else {name: None}
+
+
 def list_columns(
     path: Any, *, complex: bool | None = None, storage_options: Mapping[str, Any] | None = None
 ) -> dict[str, str | None]:
-    """The list columns of the first file with rows: None if usable as it is, or else why not.
+    """The list columns at a path: None if usable as it is, or else why not.
+
+    It goes by the first file that shows a column's type, and by that file's first rows.
 
     Examples
     --------
@@ -67,11 +101,19 @@ def list_columns(
     >>> do.list_columns("text.parquet")
     {'ids': None, 'words': 'its values are string, not numbers or bools'}
     """
-    files, keys, _ = discover.find_files(path, None, storage_options)
-    for file, own_keys in zip(files, keys):
-        only = discover.DataFiles([file], [own_keys], [])
+    format, found = discover.find_format(list_paths(path, storage_options))
+    if found is None or format not in ("parquet", "ipc"):
+        return _in_array_folder(path, format, storage_options)
+    columns: dict[str, str | None] | None = None
+    without_rows: dict[str, str | None] = {}
+    for file, keys in zip(found.files, found.keys):
+        only = discover.DataFiles([file], [keys], [])
         (source,) = Catalog(only, discover.format_of(file), None, None, "error").sources
-        if source.group_rows.any():
+        own = _in_file(source, complex)
+        if not source.group_rows.any():
+            without_rows = without_rows or own
+            continue
+        columns = own if columns is None else _with_types_from(columns, own)
+        if _UNTYPED not in columns.values():
             break
-    found = layout.list_columns(source.schema, complex)
-    return {name: _why_unusable(source, name, stored) for name, stored in found}
+    return without_rows if columns is None else columns

@@ -75,6 +75,7 @@ def _writes(array: ArrayToWrite, options: dict[str, Any], staging: Staging) -> S
 
 
 def write_zarr(rows: Rows, output: Output, blocksize: int) -> Written:
+    zarr_arrays.import_zarr()  # its absence shows before any work
     planned = array_folders.Arrays(rows, "zarr")
     with output.writing() as staging:
         arrays = planned.sized()
@@ -100,6 +101,12 @@ def read_zarr(folder: ArrayFolder, blocksize: int) -> Rows:
         }
         return ZarrArray(folder.store, f"{folder.path}/{name}", files)
 
+    is_group = bool(folder.details) or METADATA in folder.files
+    if not is_group and f"{array_folders.TENSOR}/{METADATA}" in folder.files:
+        # It holds the manifest, without which a lost chunk would be read as zeros.
+        raise ValueError(
+            f"{folder.store.label(folder.path)}: the output is not whole: {METADATA!r} is missing"
+        )
     suffix = f"/{METADATA}"
     names = {name.removesuffix(suffix) for name in folder.files if name.endswith(suffix)}
     return array_folders.assemble(folder, names, open_array, blocksize)

@@ -57,7 +57,8 @@ def _checked(
 
 def _partial_shape(shape: Any) -> PartialShape | None:
     """TensorFlow writes an unknown rank as -1."""
-    return None if isinstance(shape, int) and shape == -1 else partial_shape(shape)
+    is_scalar = isinstance(shape, int) or getattr(shape, "ndim", None) == 0
+    return None if is_scalar and shape == -1 else partial_shape(shape)
 
 
 def _lead(block: Block, sizes: NDArray) -> Block:

@@ -51,11 +51,16 @@ class Disk(Store):
                 break
             self.call(os.stat, start)
             steps = [*os.path.realpath(start).rstrip("/").split("/"), *steps[after:]]
+        if path.endswith(("/", "/.")) and os.path.isfile("/".join(steps)):
+            self.call(os.stat, "/".join([*steps, "."]))  # raises, as a file is not a folder
         return "/".join(steps) or "/"
 
     def describe(self, path: str, status: os.stat_result) -> File:
         version = (("mtime", str(status.st_mtime_ns)),)
         return File(self, path, status.st_size, version, (_HOST, status.st_ino))
+
+    def without_links(self, path: str) -> str:
+        return os.path.realpath(path)
 
     def standing(self, path: str) -> str:
         """The path, or the earlier output if its replacement was cut off between two renames."""

@@ -42,6 +42,10 @@ def _locked(folder: str, wait: bool = True) -> Iterator[None]:
         yield
 
 
+def _holds_only_folders(folder: str) -> bool:
+    return os.path.isdir(folder) and bool(os.listdir(folder)) and not DISK.walk(folder)
+
+
 class _DiskStaging(Staging):
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -138,7 +142,7 @@ class DiskOutput(Output):
         with _locked(self._parent):
             _, present = self._earlier()
             with self.store.explaining(self.path):
-                if present:
+                if present or _holds_only_folders(self.path):
                     replace_folder(self.staging.path, self.path, aside(self.path))
                 else:  # this fails if another writer has come first
                     os.rename(self.staging.path, self.path)

@@ -31,7 +31,9 @@ def _kind_shown_by(store: Store, folder: str, child: str) -> str | None:
 def warn_of_tables(store: Store, paths: Iterable[str]) -> list[str]:
     """Warn of each table that one of these files is in, and give the tables' folders."""
     probes, seen = set(), set()
-    for path in paths:
+    # One file stands for its folder. A link may lead into a table from outside it.
+    samples = list({path.rpartition("/")[0]: path for path in paths}.values())
+    for path in {*samples, *map(store.without_links, samples)}:
         folder, _, below = path.rpartition("/")
         while folder.strip("/") and not folder.endswith(":/") and (folder, below) not in seen:
             seen.add((folder, below))
@@ -43,7 +45,7 @@ def warn_of_tables(store: Store, paths: Iterable[str]) -> list[str]:
     ordered = sorted(probes)
     kinds = overlapped(lambda own: _kind_shown_by(store, *own), ordered, store.requests_at_once)
     tables = {folder: kind for (folder, _), kind in zip(ordered, kinds) if kind}
-    for folder, kind in tables.items():
+    for folder, kind in {store.without_links(own): kind for own, kind in tables.items()}.items():
         warnings.warn(
             f"{store.label(folder)} is a table in the {kind} format, and its files are read "
             f"without its log, so deleted or replaced rows may come back; {advice(kind)}",

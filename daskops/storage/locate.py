@@ -1,5 +1,6 @@
 """Find the store that a path or URL is in."""
 
+import errno
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -33,7 +34,7 @@ def locate(path: Any, options: StorageOptions) -> tuple[Store, str]:
     if scheme in ("s3", "s3a"):  # botocore would otherwise keep ten connections
         defaults = {"max_pool_connections": MOST_REQUESTS}
         options["config_kwargs"] = defaults | dict(options.get("config_kwargs") or {})
-    is_web = scheme.rpartition("::")[2] in ("http", "https")
+    is_web = scheme.rpartition("::")[2].lower() in ("http", "https")
     store = Web(url, options) if is_web else Remote(url, options)
     if isinstance(store.fs, LocalFileSystem):
         return DISK, DISK.absolute(store.root)
@@ -42,6 +43,8 @@ def locate(path: Any, options: StorageOptions) -> tuple[Store, str]:
 
 def locate_output(path: Any, format: str, overwrite: bool, options: StorageOptions) -> Output:
     store, path = locate(path, options)
+    if isinstance(store, Web):
+        raise OSError(errno.EROFS, f"{store.label(path)}: HTTP can be read, but not written")
     if isinstance(store, Remote):
         return RemoteOutput(store, path, format, overwrite)
     return DiskOutput(path, format, overwrite)

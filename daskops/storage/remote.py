@@ -1,12 +1,11 @@
 """Files behind fsspec: object stores, and any other file system that is not a local disk."""
 
 import errno
-import hashlib
-import os
-import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import fsspec
@@ -18,9 +17,10 @@ from fsspec.utils import tokenize
 from daskops.kernels.arrays import NDArray, read_only
 from daskops.kernels.memory import joined
 from daskops.kernels.text import printable
+from daskops.storage.cache import Cache
 from daskops.storage.handle import Handle, Range
 from daskops.storage.overlap import MOST_REQUESTS, overlapped
-from daskops.storage.secrets import without_credentials
+from daskops.storage.secrets import without_credentials, without_query
 from daskops.storage.store import Entries, File, FolderTest, Store
 
 # The keys under which fsspec's file systems tell a file's version, the most telling first.
@@ -45,8 +45,8 @@ class Remote(Store):
         self._scheme = url.rpartition("::")[2].partition("://")[0]
         with self.explaining(url):
             self.fs, self.root = fsspec.url_to_fs(url, **options)
-        # A cache knows files by path alone, so all but the reading of data goes round it.
-        self._cache = self.fs if isinstance(self.fs, CachingFileSystem) else None
+        # All but the reading of data goes round a cache.
+        self._cache = Cache(self.fs) if isinstance(self.fs, CachingFileSystem) else None
         while isinstance(self.fs, CachingFileSystem):
             self.fs = self.fs.fs
         self.token = tokenize(type(self.fs).__name__, self.fs.storage_args, self.fs.storage_options)
@@ -58,7 +58,7 @@ class Remote(Store):
 
     def label(self, path: str) -> str:
         url = path if "://" in path else f"{self._scheme}://{path.lstrip('/')}"
-        return printable(without_credentials(url))
+        return printable(without_credentials(without_query(url)))
 
     def _address(self, path: str) -> str:
         """What the file system is asked for."""
@@ -115,36 +115,32 @@ class Remote(Store):
     def open(self, file: File) -> Handle:
         return _RemoteHandle(self, file)
 
-    def _cache_folder(self, file: File) -> str | None:
-        if self._cache is None:
-            return None
-        version = hashlib.sha256(os.fsencode(file.token)).hexdigest()[:32]
-        return os.path.join(self._cache.storage[-1], version)
+    def _request(self, file: File, start: int, stop: int) -> bytes:
+        if isinstance(self.fs, ArrowFSWrapper):  # its cat_file cannot start at 0
+            with self.fs.fs.open_input_file(file.path) as source:
+                reply = source.read_at(stop - start, start)
+        else:
+            reply = self.fs.cat_file(self._address(file.path), start=start, end=stop)
+        if len(reply) == file.size:  # a server that ignores ranges sends the whole file
+            reply = reply[start:stop]
+        if len(reply) != stop - start:
+            raise OSError(errno.EIO, f"{len(reply)} bytes came for a range of {stop - start}")
+        return reply
+
+    def _download(self, file: File, start: int, stop: int, path: str) -> None:
+        if stop - start == file.size:  # streamed, since it may not fit in memory
+            self.fs.get_file(self._address(file.path), path)
+        else:
+            Path(path).write_bytes(self._request(file, start, stop))
 
     def read_range(self, file: File, start: int, stop: int) -> NDArray:
         with self.explaining(file.path):
-            fs = self.fs
-            if folder := self._cache_folder(file):
-                caching: Any = type(self._cache)
-                fs = caching(fs=fs, cache_storage=folder, skip_instance_cache=True)
-            if isinstance(fs, ArrowFSWrapper):  # its cat_file cannot start at 0
-                with fs.fs.open_input_file(file.path) as source:
-                    reply = source.read_at(stop - start, start)
-            else:
-                reply = fs.cat_file(self._address(file.path), start=start, end=stop)
-            if len(reply) == file.size:  # a server that ignores ranges sends the whole file
-                reply = reply[start:stop]
-            if len(reply) != stop - start:
-                raise OSError(errno.EIO, f"{len(reply)} bytes came for a range of {stop - start}")
+            reply = None
+            if self._cache is not None:
+                reply = self._cache.read(file, start, stop, partial(self._download, file))
+            if reply is None:
+                reply = self._request(file, start, stop)
         return read_only(np.frombuffer(reply, np.uint8))
-
-    def require_read_unchanged(self, file: File) -> None:
-        try:
-            file.require_unchanged()
-        except OSError:
-            if folder := self._cache_folder(file):  # it may hold the next version's bytes
-                shutil.rmtree(folder, ignore_errors=True)
-            raise
 
 
 def _coalesce(ranges: Iterable[Range]) -> list[Range]:
@@ -186,4 +182,4 @@ class _RemoteHandle(Handle):
 
     def close(self) -> None:
         if self._has_asked:
-            self._store.require_read_unchanged(self.file)
+            self.file.require_unchanged()

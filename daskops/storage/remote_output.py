@@ -10,8 +10,9 @@ from typing import BinaryIO
 
 import pyarrow as pa
 from fsspec.implementations.arrow import ArrowFSWrapper
+from fsspec.implementations.dirfs import DirFileSystem
 
-from daskops.storage import manifest
+from daskops.storage import gate, manifest
 from daskops.storage.manifest import Manifest
 from daskops.storage.output import Output, Staging, temporary_name
 from daskops.storage.overlap import overlapped
@@ -25,7 +26,10 @@ _COPY_SECONDS, _SLOWEST_COPY_BYTES_A_SECOND = 30, 10**7
 
 def _has_buckets(store: Remote) -> bool:
     """Whether folders need no making, and an attempt to make one may create a bucket."""
-    return hasattr(store.fs, "split_path") or store.fs.protocol in ("s3", "gcs", "abfs")
+    fs = store.fs
+    while isinstance(fs, DirFileSystem):
+        fs = fs.fs
+    return hasattr(fs, "split_path") or fs.protocol in ("s3", "gcs", "abfs")
 
 
 def _make_parent(store: Remote, path: str) -> None:
@@ -36,11 +40,12 @@ def _make_parent(store: Remote, path: str) -> None:
 @dataclass(frozen=True)
 class _RemoteStaging(Staging):
     store: Remote
+    run: str
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
         fs, path = self.store.fs, f"{self.path}/{name}"
-        with self.store.explaining(self.label):
+        with gate.writing(self.run), self.store.explaining(self.label):
             _make_parent(self.store, path)
             if isinstance(fs, ArrowFSWrapper):  # its files cannot defer appearing, but they move
                 temporary = f"{self.path}/{temporary_name()}"
@@ -85,11 +90,11 @@ class RemoteOutput(Output):
     def __init__(self, store: Remote, path: str, format: str, overwrite: bool) -> None:
         super().__init__(store, path.rstrip("/"), format, overwrite)
         self._private = f"_daskops-{self.run}"
-        self._in_place = _RemoteStaging(store, self.path, self.label)
+        self._in_place = _RemoteStaging(store, self.path, self.label, self.run)
         # Parts have names of their own. Arrays do not, so they wait in a subfolder.
         self._subfolder = "" if format in ("parquet", "ipc") else self._private
         self.staging = replace(self._in_place, path=f"{self.path}/{self._subfolder}".rstrip("/"))
-        self._has_unpublished_files = False
+        self._has_unpublished_files = self._makes_folder = False
 
     def part_name(self, index: int, count: int, suffix: str) -> str:
         return super().part_name(index, count, f"-daskops-{self.run}{suffix}")
@@ -115,6 +120,8 @@ class RemoteOutput(Output):
             is_checked = True
         except PermissionError:  # rights to a prefix do not show that nothing is there yet
             is_checked = False
+        if not _has_buckets(self.store):
+            self._makes_folder = not self.store.call(self.store.fs.exists, self.path)
         # A missing bucket, or no right to write, shows now and not after the work.
         self._has_unpublished_files = True
         self._put(f"{self._private}/started", b"")
@@ -154,17 +161,33 @@ class RemoteOutput(Output):
         self._delete(stale)
         if self._subfolder:
             self._copy_into_place(record)
+        self._require_alone(record)
         if self._subfolder or stale:
             self._put(name, record.encode(schema))
         self._delete(own for own in present if own.startswith(f"{self._private}/"))
         self._remove_private_folder()
 
+    def _require_alone(self, record: Manifest) -> None:
+        """Another writer's commit deletes this one's files, which the store cannot prevent."""
+        present = self.store.walk(self.path)
+        prefix = f"{self._subfolder}/" if self._subfolder else ""
+        standing = manifest.read_manifest(present)
+        is_ours = standing and (standing.files, standing.folder) == (record.files, self._subfolder)
+        if not is_ours or any(prefix + own not in present for own in record.files):
+            raise OSError(
+                errno.EBUSY, f"{self.label}: another writer has committed to it at the same time"
+            )
+
     def _remove_private_folder(self) -> None:
-        if not _has_buckets(self.store):
+        # pyarrow marks the folders in a bucket with objects of their own.
+        if not _has_buckets(self.store) or isinstance(self.store.fs, ArrowFSWrapper):
             with suppress(OSError):
                 self.store.call(self.store.fs.rm, f"{self.path}/{self._private}", recursive=True)
 
     def _clean_up(self) -> None:
         if self._has_unpublished_files:
+            gate.close(self.run)
             self._delete(name for name in self.store.walk(self.path) if self.run in name)
             self._remove_private_folder()
+            if self._makes_folder and not self.store.children(self.path):
+                self.store.call(self.store.fs.rmdir, self.path)

@@ -8,13 +8,30 @@ from urllib.parse import quote, unquote, unquote_plus
 _PUBLIC_OPTION = re.compile(r"endpoint|region|host|protocol|style|mode|version", re.IGNORECASE)
 _PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 # Outside HTTP, a question mark with no equals sign after it is part of a glob.
-_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*|\?[^\s'\"]*=[^\s'\"]*")
+_QUERY = re.compile(r"(https?://[^\s?]*)\?[^\s'\"]*|\?[^\s'\"]*=[^\s'\"]*", re.IGNORECASE)
+# pathlib leaves one slash of a URL's two.
+_WEB = re.compile(r"https?:/", re.IGNORECASE)
 _SHORTEST_SECRET = 4
 
 
 def without_credentials(text: str) -> str:
     """The text with the password and the query taken out of every URL in it."""
     return _QUERY.sub(r"\1", _PASSWORD.sub("", text))
+
+
+def _has_query(url: str) -> bool:
+    address, _, query = url.partition("?")
+    return "=" in query or bool(_WEB.search(address))
+
+
+def without_query(url: str) -> str:
+    """One URL without its query, whatever characters that has."""
+    return url.partition("?")[0] if _has_query(url) else url
+
+
+def without_url_secrets(path: str) -> str:
+    """A local path, less the password and the query of a URL that was taken for one."""
+    return re.sub(r"(?s)(:/+)(?:[^/]*@)?([^?]*).*", r"\1\2", path) if _WEB.search(path) else path
 
 
 def _in_options(options: Any, key: str = "") -> Iterator[str]:
@@ -31,7 +48,7 @@ def _in_options(options: Any, key: str = "") -> Iterator[str]:
 def _in_url(url: str) -> Iterator[str]:
     yield from _PASSWORD.findall(url)
     query = url.partition("?")[2]
-    if "=" in query or "http" in url.partition("?")[0]:
+    if _has_query(url):
         yield query
         yield from (pair.partition("=")[2] for pair in query.split("&"))
 

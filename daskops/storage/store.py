@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from daskops.kernels.text import printable
-from daskops.storage.secrets import Secrets, without_credentials
+from daskops.storage.secrets import Secrets, without_credentials, without_url_secrets
 
 if TYPE_CHECKING:
     from daskops.storage.handle import Handle
@@ -39,6 +39,9 @@ class File:
     """What the store says of this version, such as an ETag, by key and the most telling first."""
     inode: tuple[str, int] = ("", 0)
     """A host's name and the file's number there; it means nothing on another host."""
+
+    def __repr__(self) -> str:
+        return f"File({self.label!r})"  # a path may hold a password, and workers log their tasks
 
     @property
     def label(self) -> str:
@@ -87,11 +90,15 @@ class Store(ABC):
 
     def label(self, path: str) -> str:
         """How messages name a path."""
-        return printable(path)
+        return printable(without_url_secrets(path))
 
     def steps(self, path: str) -> list[str]:
         """The names of the folders on the way to a path, and then its own."""
         return path.split("/")
+
+    def without_links(self, path: str) -> str:
+        """The path by which a file is reached without following a link."""
+        return path
 
     def standing(self, path: str) -> str:
         """Where what belongs at the path is now."""

@@ -2,9 +2,11 @@
 
 import errno
 from collections.abc import Mapping
+from contextlib import suppress
+from html.parser import HTMLParser
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import unquote, urljoin
+from urllib.parse import unquote, urljoin, urlsplit
 
 from fsspec.utils import tokenize
 
@@ -13,6 +15,19 @@ from daskops.storage.remote import Remote
 from daskops.storage.store import GLOB_CHARACTER, Entries, File, FolderTest
 
 _ERRNO_BY_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
+
+
+class _Links(HTMLParser):
+    """A page's links. fsspec's own listing drops some, such as names that begin with "http"."""
+
+    def __init__(self, page: bytes) -> None:
+        super().__init__()
+        self.targets: list[str] = []
+        self.feed(page.decode(errors="replace"))
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "a" and (target := dict(attrs).get("href")):
+            self.targets.append(target)
 
 
 class Web(Remote):
@@ -53,18 +68,15 @@ class Web(Remote):
         return self.describe(path, info)
 
     def children(self, folder: str) -> dict[str, str]:
-        prefix = folder.rstrip("/") + "/"
-        with self.explaining(folder):
-            links = self.fs.ls(self._address(prefix), detail=False)
-        found = {}
-        for link in links:
-            # fsspec appends a relative link to the whole address, query and all.
-            if self._query and link.startswith(self._address(prefix)):
-                link = prefix + link.removeprefix(self._address(prefix)).lstrip("/")
-            path = urljoin(prefix, link).partition("?")[0].partition("#")[0].rstrip("/")
-            name = path.removeprefix(prefix)
-            if path.startswith(prefix) and not {"/", ":"} & set(name):
-                found[unquote(name)] = path
+        prefix, found = folder.rstrip("/") + "/", {}
+        page = urlsplit(prefix)
+        for target in _Links(self.read_bytes(prefix)).targets:
+            with suppress(ValueError):  # not a URL
+                link = urlsplit(urljoin(prefix, target))
+                parent, _, name = link.path.rstrip("/").rpartition("/")
+                is_here = link.hostname == page.hostname and link.port == page.port
+                if name and is_here and unquote(f"{parent}/") == unquote(page.path):
+                    found[unquote(name)] = prefix + name
         return found
 
     def walk(self, folder: str, enter: FolderTest = lambda name: True) -> dict[str, File]:

@@ -16,6 +16,7 @@ _DAMAGED = "it is damaged, or not Arrow IPC"
 _FOOTER_BLOCK = np.dtype([("start", "<i8"), ("header", "<i4"), ("", "V4"), ("body", "<i8")])
 _FIRST_READ, _LONGEST_READ, _SMALL_MESSAGE = 2**12, 2**22, 2**16
 _LONGEST_SCHEMA = 2**24
+_OLD_CODEC_KEY = b"ARROW:experimental_compression"  # how Arrow 0.17 marked compressed batches
 
 _U8, _U32, _I32, _U64 = (struct.Struct(f"<{code}").unpack_from for code in "BIiQ")
 _PREFIX = struct.Struct("<II").unpack_from
@@ -78,7 +79,8 @@ def _parse(header: bytes, start: int, body: int) -> Message:
     rows = fields[0] and _U64(header, at + fields[0])[0]
     nodes = _vector(header, at + fields[1], 16) if fields[1] else b""
     buffers = _vector(header, at + fields[2], 16) if fields[2] else b""
-    return Message(kind, start, body, stop, rows, fields[3] > 0, nodes, buffers)
+    is_compressed = fields[3] > 0 or _OLD_CODEC_KEY in header
+    return Message(kind, start, body, stop, rows, is_compressed, nodes, buffers)
 
 
 class _Window:
