@@ -1,9 +1,15 @@
+import os
 import uuid
 
+import fsspec
 import pytest
 import s3fs
 
-from tests.servers import Cluster, FlakyProxy, WebServer, s3_options, s3_server
+from tests.places import Place
+from tests.servers import ArrowDisk, Cluster, FlakyProxy, WebServer, s3_options, s3_server
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test may reach beyond loopback
+fsspec.register_implementation("arrowdisk", ArrowDisk, clobber=True)
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +34,30 @@ def web(tmp_path):
     """An HTTP server of the files in `tmp_path`."""
     with WebServer(tmp_path) as server:
         yield server
+
+
+@pytest.fixture
+def place(request, tmp_path):
+    """An empty folder on the file system that an indirect parameter names. See `places.on`."""
+    cache, _, kind = request.param.rpartition("::")
+    disk = fsspec.filesystem("file", auto_mkdir=True)
+    folder, options = tmp_path / "place", {}
+    folder.mkdir()
+    if kind == "s3":
+        server = request.getfixturevalue("s3")
+        found, options = Place(server.url, server.fs, server.url), server.options
+    elif kind == "memory":
+        url = f"memory://{uuid.uuid4().hex}"
+        found = Place(url, fsspec.filesystem("memory"), url)
+    elif kind == "http":
+        found = Place(f"{request.getfixturevalue('web').url}/place", disk, str(folder))
+    else:
+        found = Place(f"{'' if kind == 'disk' else kind + '://'}{folder}", disk, str(folder))
+    if cache:
+        found.url = f"{cache}::{found.url}"
+        options = {kind: options, cache: {"cache_storage": str(tmp_path / "cache")}}
+    found.options = {"storage_options": options}
+    return found
 
 
 @pytest.fixture

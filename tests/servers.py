@@ -14,7 +14,9 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import pyarrow.fs
 from distributed import Client
+from fsspec.implementations.arrow import ArrowFSWrapper
 
 SECRET = "dummy-secret-0123456789"
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -175,6 +177,17 @@ class WebServer(_Server):
     @property
     def bytes_sent(self):
         return sum(size for _, _, size in self.log)
+
+
+class ArrowDisk(ArrowFSWrapper):
+    """The disk as ``arrowdisk://``, behind pyarrow as HDFS is."""
+
+    def __init__(self, **options):
+        super().__init__(pyarrow.fs.LocalFileSystem(), **options)
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return path.removeprefix("arrowdisk://")
 
 
 class Cluster:

@@ -221,3 +221,21 @@ def test_a_persisted_part_is_not_computed_again():
         )
     )
     assert not do.is_inf(part.persist()).any().compute() and len(calls) == 1
+
+
+@pytest.mark.parametrize("unknown", [-1, np.int32(-1), np.array(-1), [-1], None])
+def test_tensorflows_argument_names(unknown):
+    rows = do.tensor_list_split(tensor=[1, 2, 3, 4], element_shape=unknown, lengths=[2, 2])
+    stacked = do.tensor_list_stack(
+        input_handle=rows, element_shape=unknown, element_dtype="int64", num_elements=2
+    )
+    again = do.tensor_list_from_tensor(tensor=stacked, element_shape=unknown)
+    assert [row.tolist() for row in again.to_list()] == [[1, 2], [3, 4]]
+
+
+def test_null_elements_past_the_end_of_leading_dims():
+    fixed = do.tensor_list([[1, 2], None, None], element_shape=(2,))
+    tensor, lengths = do.tensor_list_concat(fixed, leading_dims=[9, 1])
+    assert (tensor.compute().tolist(), lengths.compute().tolist()) == ([1, 2, 0, 0, 0], [2, 1, 2])
+    with pytest.raises(ValueError, match="too short"):
+        do.tensor_list_concat(do.tensor_list([[1, 2], None, [3]]), leading_dims=[2])
