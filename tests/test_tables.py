@@ -294,6 +294,25 @@ def test_masks_and_indices_keep_null_items(tmp_path, source):
         table.with_columns(row=np.arange(4))[["row"]][order > 0]
 
 
+def test_choosing_in_lists_of_a_fixed_length(tmp_path):
+    numbers = pa.array([[1, 5, 2], None, [7, 0, 8]], pa.list_(pa.int8(), 3))
+    records = pa.array([[{"x": 1}] * 3, None, [{"x": 2}] * 3], pa.list_(pa.struct({"x": "i1"}), 3))
+    table = do.table(pa.table({"numbers": numbers, "records": records}))
+    assert table[table["numbers"] > 4].compute().to_pydict() == {
+        "numbers": [[5], None, [7, 8]],
+        "records": [[{"x": 1}], None, [{"x": 2}] * 2],
+    }
+    do.to_parquet(table[:, 1:], tmp_path / "out")
+    shorter = do.read_table(tmp_path / "out")["numbers"]
+    assert shorter.element_shape == (2,) and lists(shorter) == [[5, 2], None, [0, 8]]
+
+
+def test_errors_give_the_row_in_the_table():
+    table = do.table({"a": [[1]] * 7 + [[1, 2], []], "b": [[1]] * 9}, blocksize=100)
+    with pytest.raises(ValueError, match=r"'b' and the mask.*first at row [78]:"):
+        table[table["a"] > 0].compute()
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_chains(tmp_path, seed):
     random, names = np.random.default_rng(seed), ["event", "name", *JETS]

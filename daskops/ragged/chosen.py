@@ -6,11 +6,13 @@ arrays when it is written, and as blocks only when it is taken as a list.
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from daskops.arrow.export import with_empty_null_lists
+from daskops.arrow.export import list_field, with_empty_null_lists
 from daskops.arrow.layout import layout_of
 from daskops.arrow.nesting import (
     from_numbers,
@@ -27,6 +29,7 @@ from daskops.graph import streams
 from daskops.graph.streams import Stream
 from daskops.kernels.block import Block, Level
 from daskops.kernels.list_type import ListType
+from daskops.kernels.within_rows import resize_null_rows
 from daskops.ragged.columns import Column, ListColumn, StructColumn
 from daskops.ragged.list_columns import (
     Chooser,
@@ -40,18 +43,30 @@ from daskops.ragged.rows import Rows, fields_of
 from daskops.ragged.stored import StoredColumn, StreamedColumn
 
 
+class _Choice(NamedTuple):
+    choose: Chooser
+    depth: int
+    """The level of lists whose items it chooses among."""
+    first_rows: Stream
+    """The number of each block's first row, for messages; None where it is unknown."""
+
+
 def _are_plain_numbers(items: pa.Array) -> bool:
     is_number = pa.types.is_integer(items.type) or pa.types.is_floating(items.type)
     return is_number and not items.null_count
 
 
-def _stand_ins(array: pa.Array, depth: int) -> Block:
+def _stand_ins(array: pa.Array, first_row: int | None, depth: int, length: int | None) -> Block:
     """Lists of the items' positions, or of their bits where that loses nothing: it is quicker."""
     levels, items = arrow_levels(array, depth)
     levels = [Level(np.ascontiguousarray(own.lengths), own.is_null) for own in levels]
     if _are_plain_numbers(items):
-        return Block.of_levels(numbers_of(items, np.dtype(f"u{items.type.byte_width}")), levels)
-    return Block.of_levels(np.arange(len(items)), levels)
+        values = numbers_of(items, np.dtype(f"u{items.type.byte_width}"))
+    else:
+        values = np.arange(len(items))
+    block = Block.of_levels(values, levels, first_row)
+    # A mask that was made from this column has the fixed length in its null rows too.
+    return block if length is None or not array.null_count else resize_null_rows(block, length)
 
 
 def _items_for(array: pa.Array, chosen: Block, depth: int, item_type: pa.DataType) -> pa.Array:
@@ -72,17 +87,21 @@ def _with_fields(structs: pa.Array, *fields: pa.Array, arrow_type: pa.StructType
 class _ChosenColumn(StoredColumn):
     """Some items of each of a stored column's lists, or of the lists in its structs."""
 
-    def __init__(self, parent: StoredColumn, name: str, choose: Chooser, depth: int) -> None:
+    def __init__(self, parent: StoredColumn, name: str, choice: _Choice) -> None:
         super().__init__()
-        self._parent, self._name, self._choose, self._depth = parent, name, choose, depth
+        self._parent, self._name, self._choice = parent, name, choice
 
     def _in_lists(self, field: pa.Field) -> Column:
-        source, depth = self._parent.arrow(), self._depth
+        source, (choose, depth, first_rows) = self._parent.arrow(), self._choice
+        is_fixed = self._parent.kind == "list" and layout_of(field).levels[0] is not None
+        length = self._parent.uncounted_lists().type.length if is_fixed else None
         stand_ins = ListColumn(
-            data=streams.apply("stand-ins", _stand_ins, source, depth=depth),
-            type=ListType(dtype=np.dtype(np.int64), ragged_rank=depth),
+            data=streams.apply(
+                "stand-ins", _stand_ins, source, first_rows, depth=depth, length=length
+            ),
+            type=ListType(dtype=np.dtype(np.int64), length=length, ragged_rank=depth),
         )
-        chosen, item_type = self._choose(stand_ins, self._name), field.type
+        chosen, item_type = choose(stand_ins, self._name), field.type
         assert isinstance(chosen, ListColumn)
         for _ in range(depth):
             item_type = storage_type(item_type).value_type
@@ -91,12 +110,12 @@ class _ChosenColumn(StoredColumn):
         )
         for _ in range(depth):
             item_type = pa.large_list(item_type)
-        return StreamedColumn(stream, pa.field(field.name, item_type))
+        shape = list_field(field.name, self.uncounted_lists().type).metadata if is_fixed else None
+        return StreamedColumn(stream, pa.field(field.name, item_type, metadata=shape))
 
     def _in_structs(self, field: pa.Field) -> Column:
         source = self._parent.arrow()
-        fields = StreamedColumn(source, field).children()
-        fields = _chosen(fields, self._choose, self._depth, f"{self._name}.")
+        fields = _chosen(StreamedColumn(source, field).children(), self._choice, f"{self._name}.")
         arrow_type = pa.struct([own.field(name) for name, own in fields.items()])
         arrays = [own.arrow() for own in fields.values()]
         stream = streams.apply("to-struct", _with_fields, source, *arrays, arrow_type=arrow_type)
@@ -120,37 +139,41 @@ class _ChosenColumn(StoredColumn):
         child = self._parent.child(name)
         if not holds_lists(child):
             return child
-        return _ChosenColumn(child, f"{self._name}.{name}", self._choose, self._depth)
+        return _ChosenColumn(child, f"{self._name}.{name}", self._choice)
 
     def make_lists(self, options: ListOptions) -> ListColumn:
         is_plain = options == ListOptions()
         lists = self._parent.uncounted_lists() if is_plain else self._parent.make_lists(options)
-        chosen = choose_in(lists, self._name, self._choose, self._depth)
+        chosen = choose_in(lists, self._name, self._choice.choose, self._choice.depth)
         assert isinstance(chosen, ListColumn)
         return chosen
 
 
 def _can_stay_stored(column: StoredColumn, depth: int) -> bool:
-    levels = list_depth(column.stored_field.type)
+    arrow_type = storage_type(column.stored_field.type)
     if column.kind == "list":
         return layout_of(column.stored_field).ragged_rank >= depth
+    if column.kind == "table" and pa.types.is_fixed_size_list(arrow_type):
+        return False  # only its fields can tell how long a null row is
+    levels = list_depth(arrow_type)
     return levels >= depth or (not levels and column.kind == "table" and holds_lists(column))
 
 
-def _chosen(
-    columns: Mapping[str, Column], choose: Chooser, depth: int, prefix: str = ""
-) -> dict[str, Column]:
+def _chosen(columns: Mapping[str, Column], choice: _Choice, prefix: str = "") -> dict[str, Column]:
     changed = dict(columns)
     for name, column in columns.items():
-        if isinstance(column, StoredColumn) and _can_stay_stored(column, depth):
-            changed[name] = _ChosenColumn(column, prefix + name, choose, depth)
+        if isinstance(column, StoredColumn) and _can_stay_stored(column, choice.depth):
+            changed[name] = _ChosenColumn(column, prefix + name, choice)
         elif holds_lists(column) and (fields := fields_of(column)) is not None:
-            changed[name] = StructColumn(_chosen(fields, choose, depth, f"{prefix}{name}."))
+            changed[name] = StructColumn(_chosen(fields, choice, f"{prefix}{name}."))
         elif is_list_column(column):
-            changed[name] = choose_in(column, prefix + name, choose, depth)
+            changed[name] = choose_in(column, prefix + name, choice.choose, choice.depth)
     return changed
 
 
 def choose_in_table(rows: Rows, choose: Chooser, depth: int = 1) -> Rows:
     """Choose in every list column. `choose` must give lists, of no items but those it is given."""
-    return rows.with_columns(_chosen(rows.columns, choose, depth))
+    sizes = rows.cuts.sizes
+    firsts = [None] * rows.cuts.count if sizes is None else [*accumulate(sizes[:-1], initial=0)]
+    first_rows = streams.apply("first-rows", streams.same, each=firsts, token=repr(firsts))
+    return rows.with_columns(_chosen(rows.columns, _Choice(choose, depth, first_rows)))
