@@ -3,6 +3,7 @@ site_description: Variable-length rows from Parquet and Arrow as Dask arrays
 nav:
   - Getting started: index.md
   - Guide:
+      - Tables: tables.md
       - Ops: ops.md
       - Ragged rows: ragged.md
       - Files: files.md

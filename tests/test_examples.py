@@ -47,11 +47,20 @@ def test_token_corpus(tmp_path):
     kept = {i: tokens[:1536] for i, tokens in enumerate(corpus) if len(tokens) >= 64}
     stream = [token for tokens in kept.values() for token in [*tokens, token_corpus.END]]
     lines = [stream[start : start + 2048] for start in range(0, len(stream) - 2047, 2048)]
-    documents = token_corpus.trimmed(documents)
-    assert token_corpus.packed(documents).compute().tolist() == lines
-    for values, lengths, columns in do.batches(documents, 32, seed=0):
-        for line, length, i in zip(values, lengths, columns["id"]):
-            assert line[:length].tolist() == kept.pop(i)
+    assert token_corpus.packed(token_corpus.trimmed(documents)).compute().tolist() == lines
+
+    table = do.read_table(folder)
+    assert token_corpus.length_histogram(table).tolist() == counts
+    table = token_corpus.labelled(token_corpus.trimmed(table))
+    labels = {i: [-100] * 16 + tokens[16:] for i, tokens in kept.items()}
+    found = token_corpus.training_lines(table).compute().to_pydict()
+    assert found["input_ids"] == lines
+    stream = [label for own in labels.values() for label in [*own, -100]]
+    assert np.ravel(found["labels"]).tolist() == stream[: 2048 * len(lines)]
+    for values, lengths, columns in do.batches(table, 32, seed=0):
+        for row, (length, i) in enumerate(zip(lengths["labels"], columns["id"])):
+            assert values["input_ids"][row, :length].tolist() == kept.pop(i)
+            assert values["labels"][row, :length].tolist() == labels[i]
     assert not kept
 
 
