@@ -163,3 +163,13 @@ def test_a_worker_without_daskops(tmp_path):
             for start in lambda: do.tensor_list([[1]]), lambda: do.imag([1j]):
                 with pytest.raises(ModuleNotFoundError, match=r"worker tcp.*pip install"):
                     start()
+
+
+def test_long_chains_and_growing_results(cluster):
+    rows = do.from_arrow(list_array([100] * 200, np.ones(20_000, np.int8)), blocksize=8000)
+    rows = rows.with_columns(id=np.arange(200))
+    for first in range(20):
+        rows = rows[rows.column("id") > first]
+    wide = rows.astype("f8")
+    assert wide.values.npartitions > 3 and (wide + rows).sum().compute() == 2 * 180 * 100
+    assert wide.to_table().compute()["id"].to_pylist() == list(range(20, 200))

@@ -43,6 +43,8 @@ class Cuts:
     """A bound on any block's rows, where they are not known."""
     identity: str | None = None
     """Shared by cuts of unknown sizes that are sure to be equal."""
+    filters: int = 0
+    """How many filters in a row led to them."""
     _counter: Stream | None = None
     _measured: Counts | None = field(default=None, init=False)
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -18,6 +19,10 @@ from daskops.graph.streams import Stream
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.extents import Counts
 from daskops.kernels.runs import offsets_of
+
+# Dask nests one task in another for each filter that it fuses. That takes a time which is the
+# square of their number, and about a hundred of them overflow the stack.
+_MOST_FILTERS_FUSED = 8
 
 
 def _gathered(cuts: Cuts, label: str, recipes: list[Recipe], sizes: Counts, token: Any) -> Move:
@@ -111,12 +116,15 @@ def _filter(chunk: Chunk, selection: Selection) -> Chunk:
     return chunks.renumbered(chunks.take(chunk, selection.rows), None)
 
 
-def _filtered(stream: Stream, selections: Stream) -> Stream:
-    return streams.apply("filter", _filter, stream, selections)
+def _filtered(stream: Stream, selections: Stream, ends_run: bool) -> Stream:
+    filtered = streams.apply("filter", _filter, stream, selections)
+    return streams.behind_barrier(filtered, selections.name) if ends_run else filtered
 
 
 def by_mask(cuts: Cuts, masks: Stream) -> Move:
     selections = streams.apply("selection", selection_of, masks)
     counter = streams.apply("count-kept", count_kept, selections, cuts.counter)
-    after = Cuts.unknown(counter, cuts.family, cuts.row_bound)
-    return Move(cuts=after, stream=partial(_filtered, selections=selections))
+    if ends_run := not (cuts.filters + 1) % _MOST_FILTERS_FUSED:
+        counter = streams.behind_barrier(counter, counter.name)
+    after = replace(Cuts.unknown(counter, cuts.family, cuts.row_bound), filters=cuts.filters + 1)
+    return Move(cuts=after, stream=partial(_filtered, selections=selections, ends_run=ends_run))

@@ -14,7 +14,7 @@ from typing import Any
 
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
-from dask.task_spec import GraphNode
+from dask.task_spec import GraphNode, Task, TaskRef
 from dask.tokenize import tokenize
 
 
@@ -125,6 +125,22 @@ def exchanged(exchange: Exchange, *inputs: Stream) -> Exchanged:
     token = tokenize(exchange.token, " ".join(stream.name for stream in inputs))
     name = f"{exchange.label}-{token}"
     return Exchanged(name=name, count=exchange.count, inputs=inputs, exchange=exchange)
+
+
+class _Barrier(Exchange):
+    label = "barrier"
+
+    def __init__(self, token: str, count: int) -> None:
+        self.token, self.count = token, count
+
+    def tasks(self, name: str, inputs: Sequence[Stream]) -> dict[Any, GraphNode]:
+        keys = [((name, i), (inputs[0].name, i)) for i in range(self.count)]
+        return {key: Task(key, same, TaskRef(source)) for key, source in keys}
+
+
+def behind_barrier(stream: Stream, token: str) -> Exchanged:
+    """The same blocks, from a layer across which Dask fuses no blockwise layers."""
+    return exchanged(_Barrier(f"barrier {token}", stream.count), stream)
 
 
 def _bundle(*chunks: Any) -> Bundle:

@@ -61,7 +61,7 @@ def is_standard_number(dtype: DType) -> bool:
 
 
 def exact_scalar(value: Any, dtype: DType, argument: str) -> NDArray:
-    """`value` as a 0-d array of `dtype`, refusing what a cast would change beyond rounding."""
+    """`value` as a 0-d array of `dtype`, refusing any change but the rounding of a float."""
     problem = ValueError(f"{argument}={value!r} does not fit the dtype {dtype}")
     given = np.asarray(value)
     if given.ndim or (dtype.kind in "biufc" and given.dtype.kind not in "biufc"):
@@ -74,6 +74,9 @@ def exact_scalar(value: Any, dtype: DType, argument: str) -> NDArray:
         raise problem
     if dtype.kind in "fc" and np.isinf(cast) and not np.isinf(given):
         raise problem
+    is_inexact = is_float(dtype) or dtype.kind == "c"
+    if is_inexact and given.dtype.kind in "iu" and complex(cast) != given.item():
+        raise ValueError(f"{problem} exactly; give it as a float if it may be rounded")
     if dtype.kind in "SU" and cast != given.astype(dtype.kind):
         raise problem
     if dtype.kind in "mM" and given.dtype.kind in "mM" and cast != given and not np.isnat(given):

@@ -42,6 +42,8 @@ def conj(block: Any) -> Any:
 
 
 def angle(block: Any, tout: DType) -> Any:
+    if _is_numpy(block):  # NumPy widens a few values at a time, and not the whole block
+        return np.arctan2(block.imag, block.real, dtype=float, out=allocate(block.shape, tout))
     wide = block.astype(np.complex128, copy=False)
     return np.arctan2(wide.imag, wide.real).astype(tout, copy=False)
 

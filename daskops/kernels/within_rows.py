@@ -103,6 +103,7 @@ def take(block: Block, indices: NDArray, counts: NDArray, empty: NDArray | None)
         values = np.zeros((1, *values.shape[1:]), values.dtype)
     out = values[positions] if indices.ndim == 1 else np.take_along_axis(values, positions, axis=0)
     if empty is not None:
+        out = out.astype(empty.dtype, copy=False)  # text may have been widened for it
         out[lengths.reshape(-1) == 0] = empty
     return out
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 
 from daskops.arrow.entries import unify_fields
@@ -13,12 +14,12 @@ from daskops.graph import streams
 from daskops.graph.cuts import Cuts, Family
 from daskops.graph.recut import chained
 from daskops.graph.streams import Stream
-from daskops.kernels.arrays import Shape
+from daskops.kernels.arrays import DType, NDArray, Shape
 from daskops.kernels.block import Block
 from daskops.kernels.extents import Counts
 from daskops.ragged.columns import ArrayColumn, Column, ListColumn, StructColumn
-from daskops.ragged.rows import AnyRows, ListRows, fields_of, lists_of
-from daskops.ragged.sizing import without_empty_blocks
+from daskops.ragged.rows import AnyRows, ListRows, Rows, fields_of, lists_of
+from daskops.ragged.sizing import room_of, without_empty_blocks
 from daskops.ragged.stored import StoredColumn, StreamedColumn
 
 
@@ -32,7 +33,34 @@ def with_shape(column: ListColumn, inner: Shape) -> ListColumn:
     return replace(column, data=data, type=replace(column.type, inner=inner, has_shape=True))
 
 
+def _widest_text(dtypes: Sequence[DType]) -> DType | None:
+    """The dtype that holds them all, if they are text of one kind and of several widths."""
+    is_text = {dtype.kind for dtype in dtypes} in ({"U"}, {"S"})
+    return np.result_type(*set(dtypes)) if is_text and len(set(dtypes)) > 1 else None
+
+
+def _widen(chunk: Block | NDArray, dtype: DType) -> Block | NDArray:
+    return (
+        chunk.with_values(chunk.values.astype(dtype))
+        if isinstance(chunk, Block)
+        else chunk.astype(dtype)
+    )
+
+
+def _widened(stream: Stream, have: DType, dtype: DType) -> Stream:
+    return stream if have == dtype else streams.apply("widen", _widen, stream, dtype=dtype)
+
+
 def _chain_lists(parts: Sequence[ListColumn], sizes: Counts | None, what: str) -> ListColumn:
+    if (text := _widest_text([own.type.dtype for own in parts])) is not None:
+        parts = [
+            replace(
+                own,
+                data=_widened(own.data, own.type.dtype, text),
+                type=replace(own.type, dtype=text),
+            )
+            for own in parts
+        ]
     first = next((own.type for own in parts if own.type.has_shape), parts[0].type)
     for number, own in enumerate(part.type for part in parts):
         if own.dtype != first.dtype:
@@ -54,7 +82,7 @@ def _chain_lists(parts: Sequence[ListColumn], sizes: Counts | None, what: str) -
         type=replace(first, length=lengths.pop() if len(lengths) == 1 else None),
         outline=chained(outlines, sizes) if len(outlines) == len(parts) else None,
         counts=tuple(map(_end_to_end, zip(*counts))) if len(counts) == len(parts) else None,
-        room=min(own.room for own in parts),
+        room=min(map(room_of, parts)),
     )
 
 
@@ -119,6 +147,8 @@ def _chain_columns(parts: Sequence[Column], name: str, sizes: Counts | None) -> 
         )
     arrays = [own for own in parts if isinstance(own, ArrayColumn)]
     if len(arrays) == len(parts):
+        if (text := _widest_text([own.dtype for own in arrays])) is not None:
+            arrays = [ArrayColumn(_widened(a.stream, a.dtype, text), text, a.inner) for a in arrays]
         if len({(own.dtype, own.inner) for own in arrays}) > 1:
             raise TypeError(f"the column {name!r} does not have one dtype and shape in all")
         return replace(arrays[0], stream=chained([own.stream for own in arrays], sizes))
@@ -140,6 +170,32 @@ def _chain_cuts(parts: Sequence[Cuts]) -> Cuts:
     return Cuts.unknown(chained([own.counter for own in parts], None), family, most_rows)
 
 
+def _type_of(column: Column) -> object:
+    if isinstance(column, ListColumn):
+        return replace(column.type, length=None)
+    if isinstance(column, ArrayColumn):
+        return column.dtype, column.inner
+    if isinstance(column, StructColumn):
+        return {name: _type_of(own) for name, own in column.fields.items()}
+    return column.field("").type
+
+
+def _types_of(rows: Rows) -> object:
+    front = _type_of(rows.front) if isinstance(rows, ListRows) else None
+    return front, {name: _type_of(column) for name, column in rows.columns.items()}
+
+
+def _without_empty_parts(parts: Sequence[AnyRows]) -> Sequence[AnyRows]:
+    """Leave out what adds neither rows nor a type. Dropping its block later would cost a layer."""
+    filled = [rows for rows in parts if rows.cuts.sizes != (0,)]
+    if len(filled) == len(parts):
+        return parts
+    filled = filled or [parts[0]]
+    model = _types_of(filled[0])
+    is_alike = all(_types_of(rows) == model for rows in parts if rows.cuts.sizes == (0,))
+    return filled if is_alike else parts
+
+
 def concatenate(parts: Sequence[AnyRows]) -> AnyRows:
     first, kind = parts[0], "list" if isinstance(parts[0], ListRows) else "table"
     for number, rows in enumerate(parts):
@@ -149,6 +205,7 @@ def concatenate(parts: Sequence[AnyRows]) -> AnyRows:
                 f"only one of {kind} 0 and {kind} {number} has the column {odd!r}; all need the "
                 "same columns"
             )
+    parts = _without_empty_parts(parts)
     cuts = _chain_cuts([rows.cuts for rows in parts])
     columns = {
         name: _chain_columns([rows.columns[name] for rows in parts], name, cuts.sizes)

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 
 from daskops.graph.arrays import Dense, as_dense, from_array
-from daskops.kernels.arrays import NDArray, owned
+from daskops.kernels.arrays import DType, NDArray, owned
 from daskops.kernels.block import Block
 from daskops.kernels.memory import allocate
 from daskops.kernels.runs import repeat
@@ -59,12 +59,27 @@ def _on_one_row(*rows: Any, function: Callable[..., Any], slots: Slots, ragged_r
     return function(*_fill(slots, list(rows)))
 
 
+def _require_fixed_width(
+    function: Callable[..., Any], slots: Slots, samples: list[NDArray], dtype: DType
+) -> None:
+    """NumPy sizes text that is made of objects by their values, so blocks would differ."""
+    longer = "0" * (dtype.itemsize + 1)
+    probes = [np.full((1, *own.shape[1:]), longer, own.dtype) for own in samples]
+    if function(*_fill(slots, probes)).dtype != dtype:
+        raise TypeError(
+            "objects do not tell how long their text is; give a width that holds the longest, as "
+            f"in astype('{dtype.kind}40')"
+        )
+
+
 def _result(*entries: Entry, function: Callable[..., Any], slots: Slots, ragged_rank: int) -> Entry:
     samples = [
         np.empty((0, *(inner[ragged_rank:] if kind == _PER_ROW else inner)), dtype)
         for (dtype, inner), kind in zip(entries, _kinds(slots))
     ]
     sample = function(*_fill(slots, samples))
+    if sample.dtype.kind in "SU" and any(entry.dtype.hasobject for entry in entries):
+        _require_fixed_width(function, slots, samples, sample.dtype)
     return Entry(sample.dtype, sample.shape[1:])
 
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import dask.array as da
@@ -23,13 +24,11 @@ from daskops.graph.streams import Stream
 from daskops.kernels.arrays import DType, NDArray, Shape, item_bytes
 from daskops.kernels.block import Block, Level, outline_of, united_nulls
 from daskops.kernels.list_type import ListType
+from daskops.kernels.pieces import Scratch, in_pieces
 from daskops.kernels.runs import repeat
 from daskops.ragged import sizing
 from daskops.ragged.columns import ArrayColumn, ListColumn
 from daskops.ragged.rows import AnyRows, ListRows, lined_up
-
-# A result may be this many times as large as the block that it is made from before that is split.
-_TOLERATED_GROWTH = 4
 
 
 class Lengths(Enum):
@@ -72,6 +71,8 @@ class Operation:
     """Whether its new lengths can add up to far more than the old ones."""
     takes_nested: bool = False
     """Whether it takes lists that are ragged at several levels, acting on the last."""
+    scratch: Scratch | None = None
+    """The kernel's temporaries, if they can outweigh a block of small values or short rows."""
 
 
 class PerRow(NamedTuple):
@@ -141,6 +142,7 @@ class _Plan(NamedTuple):
     leader: int
     same_lengths: bool
     about: str
+    scratch: Scratch | None
 
 
 def _arguments(given: Sequence[Any], plan: _Plan) -> tuple[Block, list[Any]]:
@@ -172,7 +174,8 @@ def _arguments(given: Sequence[Any], plan: _Plan) -> tuple[Block, list[Any]]:
 def _run(*given: Any, plan: _Plan) -> Block | NDArray:
     assert plan.function is not None
     leader, arguments = _arguments(given, plan)
-    result = plan.function(*arguments, **plan.options)
+    kernel = partial(plan.function, **plan.options)
+    result = in_pieces(kernel, arguments, plan.scratch) if plan.scratch else kernel(*arguments)
     if isinstance(result, Block):
         last = Level(result.lengths, leader.levels[-1].is_null)
         return Block.of_levels(result.values, (*leader.levels[:-1], last), leader.first_row)
@@ -235,8 +238,8 @@ def _plan(call: Call, operands: Sequence[Operand], function: Callable[..., Any] 
         for own in operands
     )
     leader = _leader(call, [own for own in operands if isinstance(own, ListColumn)])
-    options = call.options if function else {}
-    return _Plan(function, options, kinds, leader, call.operation.needs_same_lengths, call.about)
+    options, same_lengths = call.options if function else {}, call.operation.needs_same_lengths
+    return _Plan(function, options, kinds, leader, same_lengths, call.about, call.operation.scratch)
 
 
 def needs_one_level(what: str) -> TypeError:
@@ -305,7 +308,7 @@ def derive(call: Call, *operands: Operand, entry: Entry | None = None) -> ListCo
         type=ListType(dtype=entry.dtype, length=length, inner=entry.inner, ragged_rank=rank),
         outline=outline,
         counts=counts,
-        room=max(max(own.room, own.type.value_bytes) for own in lists),
+        room=max(map(sizing.room_of, lists)),
     )
 
 
@@ -368,12 +371,9 @@ def _with_room(
     if operation.fixed_length and (length := operation.fixed_length(**call.options)):
         return sizing.room_for_entries(rows, length * size)
     lists = [own for own in operands if isinstance(own, ListColumn)]
-    room = max(max(own.room, own.type.value_bytes, 1) for own in lists)
-    if not operation.expands:
-        counts = lists[operation.follows].counts
-        fits = counts is not None and max(counts[-1]) * size <= 2 * rows.cuts.blocksize
-        if fits or size <= _TOLERATED_GROWTH * room:
-            return None
+    counts, room = lists[operation.follows].counts, max(map(sizing.room_of, lists))
+    if not operation.expands and sizing.has_room(rows.cuts, counts and counts[-1], room, size):
+        return None
     structure = result_structure(call, operands)
     weights = streams.apply("weigh", chunks.list_row_bytes, structure, value_bytes=size)
     return sizing.room_for(rows.cuts, weights)
@@ -412,7 +412,7 @@ def apply(call: Call, *given: ListRows | PerRow | Whole) -> ListRows | da.Array:
     kept = dict(first.columns)
     for other in lists[1:]:
         kept |= {name: column for name, column in other.columns.items() if name not in kept}
-    return replace(first, front=result, columns=kept)
+    return replace(first, front=sizing.given_room(result), columns=kept)
 
 
 def apply_to_list(call: Call, *given: ListRows | PerRow | Whole) -> ListRows:

@@ -86,9 +86,8 @@ def _put_under(block: Block, new: Block | NDArray, depth: int) -> Block:
 
 def _with_room(rows: ListRows, value_bytes: int) -> ListRows:
     """The list in blocks that are small enough for wider values."""
-    counts, room = rows.level_counts(), max(rows.front.room, rows.type.value_bytes, 1)
-    fits = counts is not None and max(counts) * value_bytes <= 2 * rows.cuts.blocksize
-    if counts is None or fits or value_bytes <= 4 * room:
+    counts, room = rows.level_counts(), sizing.room_of(rows.front)
+    if counts is None or sizing.has_room(rows.cuts, counts, room, value_bytes):
         return rows
     structure = rows.front.structure
     weights = streams.apply("weigh", chunks.list_row_bytes, structure, value_bytes=value_bytes)
@@ -114,7 +113,10 @@ def with_flat_values(rows: ListRows, array: Any) -> ListRows:
     rows, new = _lined_up_values(rows, array, what)
     data = streams.apply("with-values", _put_under, rows.front.structure, new, depth=rank)
     list_type = replace(rows.type, dtype=array.dtype, inner=inner, has_shape=True)
-    return rows.with_front(replace(rows.front, data=data, type=list_type, stored=None))
+    # Rows that had only lengths so far were not cut for values of any other size.
+    room = sizing.room_of(rows.front) if rows.type.value_bytes else rows.front.room
+    front = replace(rows.front, data=data, type=list_type, stored=None, room=room)
+    return rows.with_front(sizing.given_room(front) if room else front)
 
 
 def _with_sublists(outer: ListRows, inner: ListRows) -> ListRows:

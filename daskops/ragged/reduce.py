@@ -14,6 +14,7 @@ from daskops.graph.running import boxed
 from daskops.kernels import reductions
 from daskops.kernels.arrays import DType, NDArray, Shape, exact_scalar, is_float
 from daskops.kernels.block import Block, Level
+from daskops.kernels.pieces import Scratch
 from daskops.kernels.reductions import REDUCTIONS, Options
 from daskops.ragged.operation import Call, Entry, Lengths, Operation, apply
 from daskops.ragged.rows import ListRows
@@ -79,7 +80,10 @@ ALONG_INNER = replace(
     kernel=_along_inner,
     definition=_define_along_inner,
     lengths=Lengths.SAME,
+    scratch=Scratch(per_value=24),
 )
+# Variances keep means, counts and squares in double precision.
+SPREAD_ALONG_INNER = replace(ALONG_INNER, scratch=Scratch(per_value=56))
 
 
 def _summarise(block: Block, name: str, options: Options) -> NDArray:
@@ -180,4 +184,5 @@ def reduce(
         return apply(call, _with_levels_merged(rows, ragged_axes))
     if fill is None and not math.prod(own.inner[axis - 1] for axis in inner_axes):
         raise _no_values(name, "an axis of size 0")
-    return apply(Call(ALONG_INNER, {"shape": shape, **common}, name), rows)
+    operation = SPREAD_ALONG_INNER if name in ("var", "std") else ALONG_INNER
+    return apply(Call(operation, {"shape": shape, **common}, name), rows)

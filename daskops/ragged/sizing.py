@@ -12,7 +12,14 @@ from daskops.graph.cuts import Cuts, Family, Move, recut
 from daskops.graph.running import collect
 from daskops.graph.streams import Stream
 from daskops.kernels.arrays import NDArray
-from daskops.kernels.extents import cut_rows, in_steps, merged_edges, parts_for, without_empty
+from daskops.kernels.extents import (
+    Counts,
+    cut_rows,
+    in_steps,
+    merged_edges,
+    parts_for,
+    without_empty,
+)
 from daskops.ragged.columns import Column, ListColumn, StructColumn
 from daskops.ragged.rows import AnyRows, ListRows, Rows
 
@@ -113,7 +120,9 @@ def rechunk(rows: AnyRows, blocksize: int) -> AnyRows:
         pieces = [piece for own in found for piece in own]
     family = Family(blocksize, rows.cuts.family.was_split)
     cuts = Cuts.known(merged_sizes(pieces, blocksize), family)
-    return with_counts(rows.moved(recut(rows.cuts, cuts, asks_for_sizes=True)))
+    moved = rows.moved(recut(rows.cuts, cuts, asks_for_sizes=True))
+    # The new blocks suit the values as they are now, whatever the old ones were cut for.
+    return with_counts(_map_lists(moved, lambda column: replace(column, room=0)))
 
 
 def _splitting(cuts: Cuts, sizes: Sequence[int]) -> Move:
@@ -137,6 +146,23 @@ def _require_within_limit(row: str, nbytes: float) -> None:
             f"{row} would grow to {nbytes:.3g} bytes, and a row is never split, so it is past the "
             f"limit of {limit:,}; if that is right, raise daskops.limits.block in dask.config"
         )
+
+
+def room_of(column: ListColumn) -> int:
+    """The bytes a value that a list's blocks were cut for."""
+    return column.room or max(column.type.value_bytes, 1)
+
+
+def has_room(cuts: Cuts, counts: Counts | None, room: int, value_bytes: int) -> bool:
+    """Whether blocks that were cut for `room` bytes a value are sure to suit wider values."""
+    if counts is not None and max(counts) * value_bytes <= _TOLERATED_EXCESS * cuts.blocksize:
+        return True
+    return value_bytes <= _TOLERATED_EXCESS * room
+
+
+def given_room(column: ListColumn) -> ListColumn:
+    """A list whose blocks were found to suit its values, noting that so as not to look again."""
+    return replace(column, room=max(column.room, -(-column.type.value_bytes // _TOLERATED_EXCESS)))
 
 
 def room_for(cuts: Cuts, weights: Stream) -> Move | None:

@@ -8,17 +8,20 @@ import dask.array as da
 import numpy as np
 from dask.utils import funcname
 
-from daskops.kernels.arrays import NDArray, read_only
+from daskops.kernels.arrays import NDArray, exact_array, exact_scalar, read_only
 from daskops.kernels.block import Block
 from daskops.kernels.list_type import ListType
 from daskops.kernels.memory import joined
+from daskops.kernels.pieces import Scratch
 from daskops.ragged.operation import Call, Entry, Lengths, Operation, PerRow, apply
 from daskops.ragged.rows import ListRows
 from daskops.ragged.shapes import as_dtype, partial_shape
 
+_ALWAYS_EXACT = 127  # every numeric dtype holds a positive integer up to this
+
 
 def _checked_dtype(result: Any, promised: ListType, what: str) -> NDArray:
-    values = np.asarray(result)
+    values = exact_array(result)
     if values.dtype != promised.dtype:
         raise TypeError(
             f"the function gave {values.dtype} for {what}, not {promised.dtype}; pass dtype="
@@ -76,6 +79,8 @@ def _each_scalar(*operands: Any, function: Callable[..., Any], promised: ListTyp
         is_python = type(result) in (bool, int, float, complex)
         if not is_python or np.result_type(promised.dtype, result) != promised.dtype:
             result = _checked_dtype(result, promised, block.name_row(row))
+        elif type(result) is int and not 0 <= result <= _ALWAYS_EXACT:
+            result = exact_scalar(result, promised.dtype, f"f({block.name_row(row)})")
         out[row] = result
     return out
 
@@ -117,9 +122,12 @@ EACH_ROW = Operation(
     result=_promised_entry,
     fixed_length=_promised_length,
     needs_same_lengths=False,
+    scratch=Scratch(per_row=400),  # NumPy's arrays for the row and for the result
 )
 EACH_SCALAR = replace(EACH_ROW, kernel=_each_scalar, lengths=Lengths.REMOVED)
-WHOLE_BLOCK = replace(EACH_ROW, name="map_blocks", kernel=_whole_block, definition=None)
+WHOLE_BLOCK = replace(
+    EACH_ROW, name="map_blocks", kernel=_whole_block, definition=None, scratch=None
+)
 
 
 def map_function(

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from daskops.graph.arrays import as_dense, inner_shape
 from daskops.kernels import within_rows
-from daskops.kernels.arrays import DType, NDArray, Shape
+from daskops.kernels.arrays import DType, NDArray, Shape, wide_enough
 from daskops.kernels.block import Block
 from daskops.kernels.list_type import ListType
+from daskops.kernels.pieces import Scratch
 from daskops.ragged.elementwise import index_values, map_values
 from daskops.ragged.operation import Call, Entry, Lengths, Operation, PerRow
 from daskops.ragged.reduce import empty_result
@@ -45,6 +47,7 @@ SLICE = Operation(
     new_lengths=_sliced_lengths,
     result=unchanged,
 )
+STRIDED_SLICE = replace(SLICE, scratch=Scratch(per_value=16, per_row=48))
 
 
 def _compress(block: Block, mask: Block) -> Block:
@@ -58,7 +61,13 @@ MASK = Operation(
     lengths=Lengths.FROM_VALUES,
     result=unchanged,
     takes_nested=True,
+    scratch=Scratch(per_value=8),
 )
+
+
+def _taken_entry(entry: Entry, *_: Entry, empty: NDArray | None, **__: Any) -> Entry:
+    """Text is widened to hold what an empty row gives."""
+    return entry if empty is None else Entry(empty.dtype, entry.inner)
 
 
 def _take_many(block: Block, indices: Block, empty: NDArray | None) -> Block:
@@ -68,6 +77,7 @@ def _take_many(block: Block, indices: Block, empty: NDArray | None) -> Block:
 def _define_take(row: NDArray, indices: NDArray, empty: NDArray | None) -> NDArray:
     if not len(row) and empty is not None:
         return np.full((len(indices), *row.shape[1:]), empty)
+    row = row if empty is None else row.astype(empty.dtype)
     return row[indices] if indices.ndim == 1 else np.take_along_axis(row, indices, axis=0)
 
 
@@ -76,9 +86,10 @@ TAKE = Operation(
     kernel=_take_many,
     definition=_define_take,
     lengths=Lengths.SAME,
-    result=unchanged,
+    result=_taken_entry,
     follows=1,
     needs_same_lengths=False,
+    scratch=Scratch(per_value=44, per_row=16),
 )
 
 
@@ -99,8 +110,9 @@ def _define_take_one(
     return taken if keepdims else taken[0]
 
 
-def _one_entry(entry: Entry, *_: Entry, keepdims: bool, **__: Any) -> Entry:
-    return Entry(entry.dtype, (1, *entry.inner) if keepdims else entry.inner)
+def _one_entry(entry: Entry, *_: Entry, keepdims: bool, empty: NDArray | None, **__: Any) -> Entry:
+    dtype, inner = _taken_entry(entry, empty=empty)
+    return Entry(dtype, (1, *inner) if keepdims else inner)
 
 
 TAKE_ONE = Operation(
@@ -109,19 +121,24 @@ TAKE_ONE = Operation(
     definition=_define_take_one,
     lengths=Lengths.REMOVED,
     result=_one_entry,
+    scratch=Scratch(per_row=56),
 )
 
+# Rows of one length are sorted together, through the positions of their values.
+_SORTING = Scratch(per_value=16, per_row=32)
 SORT = Operation(
     name="sort",
     kernel=within_rows.sort,
     definition=lambda row: np.sort(row, axis=0),
     lengths=Lengths.SAME,
+    scratch=_SORTING,
 )
 ARGSORT = Operation(
     name="argsort",
     kernel=within_rows.argsort,
     definition=lambda row: np.argsort(row, axis=0, kind="stable"),
     lengths=Lengths.SAME,
+    scratch=_SORTING,
 )
 
 
@@ -144,7 +161,7 @@ def slicing(window: slice) -> tuple[Call, list[PerRow]]:
     step = 1 if window.step is None else operator.index(window.step)
     if not step:
         raise ValueError("slice step cannot be zero")
-    return Call(SLICE, {"window": (*bounds, step)}), per_row
+    return Call(SLICE if step == 1 else STRIDED_SLICE, {"window": (*bounds, step)}), per_row
 
 
 def is_everything(key: Any) -> bool:
@@ -180,9 +197,13 @@ def _check_indices(rows: ListType, dtype: DType, inner: Shape) -> None:
         )
 
 
+def _empty_entry(empty: Any, dtype: DType) -> NDArray | None:
+    return empty_result(empty, dtype if empty is None else wide_enough(dtype, empty))
+
+
 def taking_many(rows: ListType, indices: ListType, empty: Any) -> Call:
     _check_indices(rows, indices.dtype, indices.inner)
-    return Call(TAKE, {"empty": None if empty is None else empty_result(empty, rows.dtype)})
+    return Call(TAKE, {"empty": None if empty is None else _empty_entry(empty, rows.dtype)})
 
 
 def taking_one(rows: ListType, indices: Any, empty: Any) -> tuple[Call, list[PerRow]]:
@@ -192,5 +213,5 @@ def taking_one(rows: ListType, indices: Any, empty: Any) -> tuple[Call, list[Per
     inner = () if same is not None else inner_shape(indices, what)
     keepdims = len(inner) == len(rows.inner) + 1 and inner[0] == 1
     _check_indices(rows, indices.dtype, inner[1:] if keepdims else inner)
-    options = {"same": same, "keepdims": keepdims, "empty": empty_result(empty, rows.dtype)}
+    options = {"same": same, "keepdims": keepdims, "empty": _empty_entry(empty, rows.dtype)}
     return Call(TAKE_ONE, options), [] if same is not None else [PerRow(indices, what)]
