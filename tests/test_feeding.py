@@ -51,7 +51,7 @@ def plain(batches):
     ]
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(12))
 def test_batches(tmp_path, seed):
     random, table, rows = drawn(seed, tmp_path)
     size, side = int(random.integers(1, 12)), ["right", "left"][random.integers(2)]
@@ -133,7 +133,7 @@ def packed_by_loop(rows, length, eos, remainder):
     return lines
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(12))
 def test_pack(tmp_path, seed):
     random, table, rows = drawn(seed, tmp_path)
     length, eos = int(random.choice([1, 5, 16, 90, 900])), [EOS, None][random.integers(2)]

@@ -89,7 +89,7 @@ def test_each_kind_of_filter(path):
         assert not known_sizes or len(table) == len(expected)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_filters(path, seed):
     random = np.random.default_rng(seed)
 

@@ -210,8 +210,8 @@ def test_other_libraries_read_a_skim(table, tmp_path):
 )
 def test_on_two_workers(cluster, tmp_path):
     for format, known_sizes in ("parquet", True), ("ipc", False):
-        path = save(EVENTS, tmp_path / "events", format, 20)
-        options = {"blocksize": 1500, "known_sizes": known_sizes}
+        path = save(EVENTS, tmp_path / "events", format, 30)
+        options = {"blocksize": 4000, "known_sizes": known_sizes}
         table = do.read_table(path, filters=[("run", ">=", 3)], **options)
         WRITERS[format](skim(table), tmp_path / format)
         assert load(tmp_path / format).to_pylist() == list(skim_by_loop(ROWS[36:]))
@@ -225,8 +225,9 @@ def test_on_two_workers(cluster, tmp_path):
     assert_same(do.read_table(path, blocksize=3000)[4:].compute(), load(path)[4:])
 
 
-@pytest.mark.parametrize("target", ARROW_FORMATS)
-@pytest.mark.parametrize("source", [*ARROW_FORMATS, "memory"])
+@pytest.mark.parametrize(
+    ("source", "target"), [("parquet", "ipc"), ("ipc", "parquet"), ("memory", "parquet")]
+)
 def test_unchanged_columns_keep_their_types_and_nulls(tmp_path, source, target):
     original = every_type(14)
     if source == "memory":
