@@ -123,7 +123,7 @@ def _filtered(stream: Stream, selections: Stream, ends_run: bool) -> Stream:
 
 def by_mask(cuts: Cuts, masks: Stream) -> Move:
     selections = streams.apply("selection", selection_of, masks)
-    counter = streams.apply("count-kept", count_kept, selections, cuts.counter)
+    counter: Stream = streams.apply("count-kept", count_kept, selections, cuts.counter)
     if ends_run := not (cuts.filters + 1) % _MOST_FILTERS_FUSED:
         counter = streams.behind_barrier(counter, counter.name)
     after = replace(Cuts.unknown(counter, cuts.family, cuts.row_bound), filters=cuts.filters + 1)

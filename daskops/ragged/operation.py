@@ -372,7 +372,8 @@ def _with_room(
         return sizing.room_for_entries(rows, length * size)
     lists = [own for own in operands if isinstance(own, ListColumn)]
     counts, room = lists[operation.follows].counts, max(map(sizing.room_of, lists))
-    if not operation.expands and sizing.has_room(rows.cuts, counts and counts[-1], room, size):
+    value_counts = counts[-1] if counts else None
+    if not operation.expands and sizing.has_room(rows.cuts, value_counts, room, size):
         return None
     structure = result_structure(call, operands)
     weights = streams.apply("weigh", chunks.list_row_bytes, structure, value_bytes=size)
