@@ -1,7 +1,7 @@
 """The ``daskops.*`` keys of ``dask.config``. They are read when a graph is built."""
 
 import operator
-from typing import Any
+from typing import Any, Literal
 
 import dask
 from dask.utils import parse_bytes
@@ -19,7 +19,7 @@ dask.config.update_defaults(
     {
         "daskops": {
             "blocksize": _DEFAULT_BLOCKSIZE,
-            "parquet": {"engine": "auto"},
+            "parquet": {"engine": "auto", "writer": "auto"},
             "ipc": {"memory-map": True},
             "limits": {"footer": "256MiB", "page": "1GiB", "block": "16GiB"},
         }
@@ -55,11 +55,15 @@ def limits() -> Limits:
     return Limits(*(_size(dask.config.get(key), key) for key in keys))
 
 
-def forces_pyarrow() -> bool:
-    engine = dask.config.get("daskops.parquet.engine")
-    if engine not in ("auto", "pyarrow"):
-        raise ValueError(f"daskops.parquet.engine must be 'auto' or 'pyarrow', not {engine!r}")
-    return bool(engine == "pyarrow")
+def forces_pyarrow(job: Literal["engine", "writer"] = "engine") -> bool:
+    """Whether all pages are left to pyarrow. The key "engine" covers writing too."""
+    for key in dict.fromkeys([f"daskops.parquet.{job}", "daskops.parquet.engine"]):
+        choice = dask.config.get(key)
+        if choice not in ("auto", "pyarrow"):
+            raise ValueError(f"{key} must be 'auto' or 'pyarrow', not {choice!r}")
+        if choice == "pyarrow":
+            return True
+    return False
 
 
 def maps_memory() -> bool:

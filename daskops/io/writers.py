@@ -46,7 +46,7 @@ def to_parquet(
     from daskops.formats.parquet.write import parquet_encoder  # imports numba
 
     parts = Parts(rows_or_table(rows, "to_parquet"), column)
-    encode = parquet_encoder(parts.schema, compression)
+    encode = parquet_encoder(parts.schema, compression, settings.forces_pyarrow("writer"))
     return parts.write(
         locate_output(path, "parquet", overwrite, storage_options), ".parquet", encode
     )

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskops.kernels.arrays import DType, NDArray, kernel_input, part_dtype
+from daskops.kernels.memory import allocate
+from daskops.kernels.runs import fill_where_empty
 from daskops.kernels.within_rows import equal_length_groups
 
 
@@ -65,7 +67,7 @@ def _run(
     """Call a compiled loop for a result of one item a row."""
     if lengths.sum() != len(values):
         raise ValueError("a block's lengths do not match its values")
-    result = np.zeros((len(lengths), *values.shape[1:]), out)
+    result = allocate((len(lengths), *values.shape[1:]), out)
     lanes = result.reshape(-1).view(part_dtype(out))
     if lanes.size:
         loop(flat, kernel_input(lengths), lanes.size // len(lengths), *args, lanes)
@@ -238,7 +240,7 @@ def reduce_rows(
     with np.errstate(all="ignore"):
         out = REDUCTIONS[name].rows(values, lengths, options)
     if empty is not None and name != "sum":  # whose loop gives 0 already
-        out[np.flatnonzero(lengths == 0)] = empty
+        fill_where_empty(out, lengths, empty)
     return out
 
 

@@ -1,11 +1,12 @@
 """Copy runs of items between arrays: the one move behind taking, slicing, padding and packing."""
 
 import math
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from daskops.kernels.arrays import NDArray, kernel_input
+from daskops.kernels.arrays import NDArray, item_bytes, kernel_input
 from daskops.kernels.memory import allocate
 
 
@@ -18,10 +19,35 @@ def offsets_of(lengths: npt.ArrayLike) -> NDArray:
     return offsets
 
 
-def run_positions(starts: NDArray, counts: NDArray, step: int = 1) -> NDArray:
+def _loops() -> Any:
+    from daskops.kernels import runs_jit
+
+    return runs_jit
+
+
+def _is_plain(array: NDArray) -> bool:
+    """Whether its entries can be moved as bytes, and have any."""
+    return bool(array.size) and not array.dtype.hasobject and array.dtype.kind != "T"
+
+
+def as_words(*arrays: NDArray) -> tuple[list[NDArray], int]:
+    """Contiguous arrays of like entries as unsigned integers, and how many make an entry."""
+    size = item_bytes(arrays[0].dtype, arrays[0].shape[1:])
+    word = math.gcd(size, 8, *(array.ctypes.data for array in arrays))
+    return [array.reshape(-1).view(np.uint8).view(f"u{word}") for array in arrays], size // word
+
+
+def _counts(counts: NDArray) -> NDArray:
+    return kernel_input(counts.astype(np.int64, copy=False))
+
+
+def run_positions(
+    starts: NDArray, counts: NDArray, step: int = 1, dtype: npt.DTypeLike = np.int64
+) -> NDArray:
     """The index of every item of every run."""
-    offsets = offsets_of(counts)
-    return np.repeat(starts - offsets[:-1] * step, counts) + np.arange(offsets[-1]) * step
+    out = allocate(counts.sum(), dtype)
+    _loops().count_up(_counts(starts), _counts(counts), step, out)
+    return out
 
 
 def copy_runs(
@@ -30,41 +56,60 @@ def copy_runs(
     """Copy `counts[i]` items along axis 0 for each run i, into the contiguous `out`."""
     if not out.size or not source.size:
         return
-    if source.dtype.hasobject or source.dtype.kind == "T":
+    if not _is_plain(source):
         out[run_positions(out_starts, counts)] = source[run_positions(source_starts, counts)]
         return
-    from daskops.kernels import runs_jit
-
-    size = source.nbytes // len(source)
-    word = math.gcd(source.dtype.alignment, 8)
-    runs_jit.copy_runs(
-        kernel_input(source).reshape(-1).view(f"u{word}"),
-        kernel_input(source_starts),
-        out.reshape(-1).view(f"u{word}"),
-        kernel_input(out_starts),
-        kernel_input(counts),
-        size // word,
-    )
+    (here, there), words = as_words(kernel_input(source), out)
+    starts = _counts(source_starts), _counts(out_starts)
+    _loops().copy_runs(here, starts[0], there, starts[1], _counts(counts), words)
 
 
 def gather_runs(source: NDArray, starts: NDArray, counts: NDArray) -> NDArray:
     """The runs, end to end."""
-    offsets = offsets_of(counts)
-    out = allocate((offsets[-1], *source.shape[1:]), source.dtype)
-    copy_runs(source, starts, out, offsets[:-1], counts)
+    out = allocate((counts.sum(), *source.shape[1:]), source.dtype)
+    if _is_plain(out):
+        (here, there), words = as_words(kernel_input(source), out)
+        _loops().gather_runs(here, _counts(starts), _counts(counts), words, there)
+    elif out.size:
+        out[...] = source[run_positions(starts, counts)]
     return out
 
 
 def interleave(first: NDArray, second: NDArray, out: NDArray) -> NDArray:
     """Fill `out` from two vectors in turn, in one pass where NumPy takes two."""
-    from daskops.kernels import runs_jit
-
     word = f"u{out.itemsize}"
     parts = [kernel_input(part.astype(out.dtype, copy=False)) for part in (first, second)]
-    runs_jit.interleave(parts[0].view(word), parts[1].view(word), out.view(word))
+    _loops().interleave(parts[0].view(word), parts[1].view(word), out.view(word))
     return out
 
 
 def repeat(entries: NDArray, counts: NDArray) -> NDArray:
     """``np.repeat`` along axis 0."""
-    return np.repeat(entries, counts, axis=0)
+    if not _is_plain(entries) or len(entries) != len(counts):
+        return np.repeat(entries, counts, axis=0)
+    out = allocate((counts.sum(), *entries.shape[1:]), entries.dtype)
+    (here, there), words = as_words(kernel_input(entries), out)
+    _loops().repeat(here, _counts(counts), words, there)
+    return out
+
+
+def keep_marked(values: NDArray, lengths: NDArray, mask: NDArray) -> tuple[NDArray, NDArray]:
+    """The items that a vector of bools marks, and how many of them each run has."""
+    marks, counts = kernel_input(mask).view(np.uint8), allocate(len(lengths), np.int64)
+    total = _loops().count_marked(marks, _counts(lengths), counts)
+    if total == len(values) == len(mask):
+        return values, lengths
+    if not _is_plain(values) or len(values) != len(mask):
+        return values[mask], counts
+    out = allocate((total + 1, *values.shape[1:]), values.dtype)
+    (here, there), words = as_words(kernel_input(values), out)
+    _loops().keep_marked(here, marks, words, there)
+    return out[:total], counts
+
+
+def fill_where_empty(out: NDArray, lengths: NDArray, value: NDArray) -> None:
+    """Set the entry of each run of no items, in the contiguous `out`."""
+    if out.size:
+        entry = np.full((1, *out.shape[1:]), value, out.dtype)
+        (there, here), _ = as_words(out, entry)
+        _loops().fill_where_empty(_counts(lengths), here, there)

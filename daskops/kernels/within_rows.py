@@ -9,7 +9,7 @@ import numpy.typing as npt
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.block import Block
 from daskops.kernels.memory import allocate, filled
-from daskops.kernels.runs import copy_runs, gather_runs, offsets_of, run_positions
+from daskops.kernels.runs import copy_runs, gather_runs, keep_marked, offsets_of, run_positions
 
 _FAR = 2**62  # beyond any row, and safe to add to a length
 
@@ -76,9 +76,8 @@ def _as_positions(indices: NDArray) -> NDArray:
 
 def compress(block: Block, mask: NDArray) -> Block:
     """Keep the items that `mask` marks."""
-    kept = np.flatnonzero(mask)
-    lengths = np.diff(np.searchsorted(kept, offsets_of(block.lengths)))
-    return replace(block, values=block.values.take(kept, axis=0), lengths=lengths)
+    values, lengths = keep_marked(block.values, block.lengths, mask)
+    return replace(block, values=values, lengths=lengths)
 
 
 def take(block: Block, indices: NDArray, counts: NDArray, empty: NDArray | None) -> NDArray:
@@ -143,4 +142,4 @@ def append_to_rows(block: Block, item: NDArray) -> NDArray:
 
 def local_index(lengths: NDArray, dtype: npt.DTypeLike = np.int64) -> NDArray:
     """Each value's position in its row."""
-    return run_positions(np.zeros(len(lengths), np.int64), lengths).astype(dtype, copy=False)
+    return run_positions(np.zeros(len(lengths), np.int64), lengths, dtype=dtype)

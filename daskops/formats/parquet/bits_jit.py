@@ -7,6 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from daskops.kernels.arrays import NDArray
+from daskops.kernels.bytes_jit import word_within
 from daskops.kernels.jit import jit
 
 u64 = np.uint64
@@ -16,14 +17,6 @@ u64 = np.uint64
 def trailing_zeros(_: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
-
-    return value(value), generate
-
-
-@intrinsic
-def count_ones(_: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
 
     return value(value), generate
 
@@ -44,6 +37,15 @@ def varint(data: NDArray, at: int) -> tuple[np.uint64, int]:
 
 
 @jit
+def put_varint(out: NDArray, at: int, value: int) -> int:
+    while value >= 0x80:
+        out[at] = value & 0x7F | 0x80
+        value, at = value >> 7, at + 1
+    out[at] = value
+    return at + 1
+
+
+@jit
 def zigzag(value: np.uint64) -> np.int64:
     return np.int64(value >> u64(1)) ^ -np.int64(value & u64(1))
 
@@ -54,15 +56,6 @@ def little_endian(data: NDArray, at: int, size: int) -> np.uint64:
     value = u64(0)
     for i in range(min(size, len(data) - at)):
         value |= u64(data[at + i]) << u64(8 * i)
-    return value
-
-
-@jit
-def word_within(data: NDArray, at: int) -> np.uint64:
-    """Eight bytes that the caller has checked are there. LLVM makes this one load."""
-    value = u64(0)
-    for i in range(8):
-        value |= u64(data[u64(at) + u64(i)]) << u64(8 * i)
     return value
 
 

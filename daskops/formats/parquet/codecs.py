@@ -1,4 +1,4 @@
-"""Decompress pages, checking the size that comes out.
+"""Compress pages, and decompress them, checking the size that comes out.
 
 Snappy is cramjam's, which is faster and writes into memory of ours. The others are pyarrow's,
 whose `Codec.decompress` returns a buffer of the size asked for even when the data is shorter.
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from daskops.formats.parquet import codecs_jit
 from daskops.kernels.arrays import NDArray, read_only
+from daskops.kernels.memory import allocate
 
 UNCOMPRESSED, SNAPPY, GZIP, BROTLI, ZSTD, LZ4_RAW = 0, 1, 2, 4, 6, 7
 NAMES = {
@@ -66,3 +67,12 @@ def decompress_start(codec: int, data: NDArray, size: int) -> NDArray:
         return data[:0] if codec == LZ4_RAW else _stream(codec, data, size)
     except OSError:  # cut off too soon
         return data[:0]
+
+
+def compress(codec: int, data: NDArray) -> NDArray:
+    if codec == UNCOMPRESSED:
+        return data
+    if codec != SNAPPY:
+        return _as_array(pa.Codec(NAMES[codec]).compress(data))
+    out = allocate(cramjam.snappy.compress_raw_max_len(data.data), np.uint8)
+    return out[: cramjam.snappy.compress_raw_into(data.data, out.data)]

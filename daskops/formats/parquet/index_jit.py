@@ -3,9 +3,10 @@
 import numpy as np
 
 from daskops.formats.parquet import constants_jit as c
-from daskops.formats.parquet.bits_jit import count_ones, trailing_zeros
+from daskops.formats.parquet.bits_jit import trailing_zeros
 from daskops.formats.parquet.levels_jit import count_marks, mark_below, split_levels
 from daskops.kernels.arrays import NDArray
+from daskops.kernels.bytes_jit import count_ones
 from daskops.kernels.jit import jit
 
 u64 = np.uint64

@@ -8,13 +8,13 @@ import numpy as np
 
 from daskops.formats.parquet import constants_jit as c
 from daskops.formats.parquet.bits_jit import (
-    count_ones,
     little_endian,
     next_run,
     trailing_zeros,
     word,
 )
 from daskops.kernels.arrays import NDArray
+from daskops.kernels.bytes_jit import count_ones
 from daskops.kernels.jit import jit
 
 u64 = np.uint64

@@ -93,12 +93,52 @@ def list_of(kind: int, elements: Sequence[Value]) -> Value:
 
 
 def struct(fields: Mapping[int, Value | None]) -> Value:
-    """A struct of the fields that are not None, given in ascending order of id."""
+    """A struct of the fields that are not None, by id."""
     out, last = bytearray(), 0
-    for number, value in fields.items():
+    for number, value in sorted(fields.items()):
         if value is not None:
             is_near = number - last < 16
             out.append((number - last) << 4 | value.kind if is_near else value.kind)
             out += value.data if is_near else i32(number).data + value.data
             last = number
     return Value(wire.STRUCT, bytes(out) + b"\0")
+
+
+# What follows takes apart values that pyarrow has just written, so it expects no damage.
+
+
+def _varint_at(data: bytes, at: int) -> tuple[int, int]:
+    """A number, and the position after it."""
+    number = shift = 0
+    while data[at] >= 0x80:
+        number, shift, at = number | (data[at] & 0x7F) << shift, shift + 7, at + 1
+    return number | data[at] << shift, at + 1
+
+
+def number_of(value: Value) -> int:
+    number = _varint_at(value.data, 0)[0]
+    return (number >> 1) ^ -(number & 1)
+
+
+def bytes_of(value: Value) -> bytes:
+    return value.data[_varint_at(value.data, 0)[1] :]
+
+
+def structs_of(value: Value) -> list[Value]:
+    table = records(np.frombuffer(value.data, np.uint8), 0, wire.LIST, (), field_paths())
+    return [Value(wire.STRUCT, value.data[start:stop]) for start, stop in table.tolist()]
+
+
+def fields_of(value: Value) -> dict[int, Value]:
+    data, array = value.data, np.frombuffer(value.data, np.uint8)
+    fields, number, at = {}, 0, 0
+    no_paths, no_table = field_paths(), np.empty((0, 2), np.int64)
+    while data[at]:
+        step, kind, at = data[at] >> 4, data[at] & 15, at + 1
+        number += step
+        if not step:
+            doubled, at = _varint_at(data, at)
+            number = doubled >> 1
+        stop = at if kind <= wire.FALSE else wire.walk(array, at, kind, -2, no_paths, no_table)[0]
+        fields[number], at = Value(kind, data[at:stop]), stop
+    return fields

@@ -10,10 +10,10 @@ from daskops.formats.parquet.bits_jit import (
     next_run,
     varint,
     word,
-    word_within,
     zigzag,
 )
 from daskops.kernels.arrays import NDArray
+from daskops.kernels.bytes_jit import word_within
 from daskops.kernels.jit import jit
 
 u64 = np.uint64

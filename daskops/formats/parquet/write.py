@@ -1,8 +1,8 @@
 """Write one block as a Parquet file."""
 
-from collections.abc import Callable
-from functools import partial
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import islice, pairwise
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -10,10 +10,17 @@ import pyarrow.parquet as pq
 
 from daskops.arrow import chunks
 from daskops.arrow.nesting import is_list, storage_type
+from daskops.formats.parquet import codecs, encoder, stitch
 from daskops.kernels.extents import cut_rows
 
 # pyarrow makes two levels for each value that it is given, and widens small integers.
 _SLICE_BYTES = 2**21
+# pyarrow is through a smaller column sooner than the encoder's Python is.
+_FEWEST_BYTES_ENCODED = 2**17
+_MOST_ROWS_A_GROUP = 2**26  # pyarrow's limit
+_CODECS = {"none": codecs.UNCOMPRESSED, "lz4": codecs.LZ4_RAW} | {
+    name: codec for codec, name in codecs.NAMES.items()
+}
 
 
 def _in_slices(array: pa.Array) -> pa.ChunkedArray:
@@ -23,10 +30,46 @@ def _in_slices(array: pa.Array) -> pa.ChunkedArray:
     return pa.chunked_array([array[start:stop] for start, stop in pairwise(edges)])
 
 
-def _write(sink: BinaryIO, batch: pa.RecordBatch, **options: Any) -> None:
+def _with_pyarrow(sink: Any, batch: pa.RecordBatch, options: dict[str, Any], **more: Any) -> None:
     table = pa.Table.from_arrays(list(map(_in_slices, batch.columns)), schema=batch.schema)
     with pq.ParquetWriter(sink, batch.schema, **options) as writer:
-        writer.write_table(table)
+        writer.write_table(table, **more)
+
+
+def _is_worth_encoding(column: pa.Array) -> bool:
+    return is_list(storage_type(column.type)) and column.nbytes >= _FEWEST_BYTES_ENCODED
+
+
+def _write(
+    sink: BinaryIO, batch: pa.RecordBatch, options: dict[str, Any], empty_file: bytes, codec: int
+) -> None:
+    """The encoder takes the columns that it can, and pyarrow the others."""
+    encoded: dict[int, Sequence[encoder.LeafChunk] | None] = {}
+    worthwhile = [i for i, column in enumerate(batch.columns) if _is_worth_encoding(column)]
+    if worthwhile and 0 < len(batch) <= _MOST_ROWS_A_GROUP:
+        template = _template(empty_file)
+        for i in worthwhile:
+            encoded[i] = encoder.leaf_chunks(batch[i], template.leaves[i], template.paths[i])
+    others = [i for i in range(batch.num_columns) if not encoded.get(i)]
+    if len(others) == batch.num_columns:
+        _with_pyarrow(sink, batch, options)
+        return
+    written: Iterator[stitch.WrittenChunk] = iter(())
+    if others:
+        file = pa.BufferOutputStream()
+        _with_pyarrow(file, batch.select(others), options, row_group_size=len(batch))
+        written = iter(stitch.chunks_in(file.getvalue()))
+    chunks = [
+        chunk
+        for i, leaves in enumerate(template.leaves)
+        for chunk in encoded.get(i) or islice(written, len(leaves))
+    ]
+    stitch.write_file(sink, template, len(batch), codec, chunks)
+
+
+@lru_cache(maxsize=4)
+def _template(empty_file: bytes) -> stitch.Template:
+    return stitch.Template.of(pa.py_buffer(empty_file))
 
 
 def _has_empty_axis(arrow_type: pa.DataType) -> bool:
@@ -37,7 +80,7 @@ def _has_empty_axis(arrow_type: pa.DataType) -> bool:
 
 
 def parquet_encoder(
-    schema: pa.Schema, compression: str | None
+    schema: pa.Schema, compression: str | None, only_pyarrow: bool
 ) -> Callable[[BinaryIO, pa.RecordBatch], None]:
     """Refuses now what could not be written."""
     for field in schema:
@@ -47,6 +90,7 @@ def parquet_encoder(
                 "use to_ipc"
             )
     options: dict[str, Any] = {"compression": compression or "none", "write_batch_size": 2**16}
+    options["write_page_index"] = False  # its positions would not survive stitching
     trial = pa.BufferOutputStream()
     try:
         pq.ParquetWriter(trial, schema, **options).close()
@@ -57,9 +101,13 @@ def parquet_encoder(
             f"compression={compression!r} is not a codec that Parquet has here"
         ) from None
     # Measured values rarely repeat, and finding that out takes a third of the time.
+    empty_file = trial.getvalue().to_pybytes()
     options["use_dictionary"] = [
         leaf.path
-        for leaf in pq.ParquetFile(pa.BufferReader(trial.getvalue())).schema
+        for leaf in pq.ParquetFile(pa.BufferReader(empty_file)).schema
         if not (leaf.max_repetition_level and leaf.physical_type in ("FLOAT", "DOUBLE"))
     ]
-    return partial(_write, **options)
+    codec = _CODECS.get(str(options["compression"]).lower())
+    if only_pyarrow or codec is None:
+        return partial(_with_pyarrow, options=options)
+    return partial(_write, options=options, empty_file=empty_file, codec=codec)
