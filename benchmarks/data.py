@@ -12,6 +12,7 @@ from benchmarks.harness import made
 from examples import sample_data
 
 FILES = GROUPS = 4
+VOCABULARY = 50_257
 MAKERS = {
     "bursts": (sample_data.bursts, 4096),
     "bursts-ipc": (sample_data.bursts, 4096),
@@ -78,3 +79,69 @@ def two_gigabytes(one_group: bool) -> Path:
         pq.write_table(table, folder / "0.parquet", len(table) if one_group else 4096)
 
     return made("one-group" if one_group else "small-groups", make)
+
+
+def _event_table(random: np.random.Generator, rows: int) -> pa.Table:
+    pt = sample_data.ragged(random, rows, 8, lambda n: pa.array(random.exponential(30, n), "f4"))
+    count = len(pt.values)
+    others = {
+        "eta": random.standard_normal(count, np.float32),
+        "phi": random.uniform(-np.pi, np.pi, count).astype(np.float32),
+        "charge": 2 * random.integers(0, 2, count, np.int32) - 1,
+    }
+    lists = {name: pa.ListArray.from_arrays(pt.offsets, own) for name, own in others.items()}
+    return pa.table({"met": random.exponential(30, rows).astype(np.float32), "pt": pt, **lists})
+
+
+def events() -> Path:
+    """Four million events of up to eight muons."""
+
+    def make(folder: Path) -> None:
+        random = np.random.default_rng(0)
+        for file in range(FILES):
+            pq.write_table(_event_table(random, 10**6), folder / f"{file}.parquet", 250_000)
+
+    return made("events", make)
+
+
+def corpus_table(random: np.random.Generator, rows: int) -> pa.Table:
+    ids = sample_data.ragged(
+        random, rows, 800, lambda n: pa.array(random.zipf(1.2, n) % VOCABULARY, pa.int32())
+    )
+    labels = np.where(random.random(len(ids.values)) < 0.2, -100, ids.values.to_numpy())
+    return pa.table(
+        {
+            "source": random.choice(["web", "books", "code"], rows),
+            "input_ids": ids,
+            "labels": pa.ListArray.from_arrays(ids.offsets, labels.astype(np.int64)),
+        }
+    )
+
+
+def corpus() -> Path:
+    """80,000 documents, in the small row groups that Hugging Face datasets writes."""
+
+    def make(folder: Path) -> None:
+        random = np.random.default_rng(0)
+        for file in range(FILES):
+            pq.write_table(corpus_table(random, 20_000), folder / f"{file}.parquet", 1000)
+
+    return made("corpus", make)
+
+
+def wide(columns: int, rows: int) -> Path:
+    """Like a collider's events: half are flags, a quarter numbers and a quarter short lists."""
+
+    def make(folder: Path) -> None:
+        random = np.random.default_rng(0)
+
+        def column(number: int) -> pa.Array:
+            if number % 4 == 0:
+                return sample_data.hits(random, rows)
+            numbers = random.random(rows, np.float32)
+            return pa.array(numbers if number % 4 == 1 else numbers < 0.1)
+
+        table = pa.table({f"column_{number}": column(number) for number in range(columns)})
+        pq.write_table(table, folder / "0.parquet")
+
+    return made(f"wide-{columns}-{rows}", make)

@@ -82,3 +82,15 @@ def print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[objec
 
 def times(ratio: float) -> str:
     return f"{ratio:.2f}x"
+
+
+def peak_running(code: str) -> float:
+    """Peak resident MB of a new process that runs some code, with `do` and `np` imported."""
+    imports = "import numpy as np, daskops as do; from benchmarks.harness import peak_of"
+    return in_new_process(f"{imports}\n{code}\nprint(peak_of())", DASK_NUM_WORKERS=str(THREADS))[-1]
+
+
+def ratio(first: Callable[[], Any], second: Callable[[], Any], rounds: int = 7) -> float:
+    """The first's time over the second's. Their answers are not compared."""
+    took = race({"first": first, "second": second}, rounds, None)
+    return took["first"] / took["second"]

@@ -1,13 +1,13 @@
 """The four jobs: against the peers, on other writers' files, on one large group, and at scale."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 
 from benchmarks import data, jobs
 from benchmarks.chart import save_chart
-from benchmarks.harness import in_new_process, peak_megabytes, print_table, race, times
+from benchmarks.harness import made, peak_megabytes, print_table, race, ratio, times
+from examples import sample_data
 
 PARQUET_JOBS = "bursts", "tokens", "hits"
 PEERS = "polars", "duckdb", "loop"
@@ -111,23 +111,16 @@ def scale() -> None:
     print_table("The bursts job at scale", ["input", "time", "peak memory"], rows())
 
 
-def first_call() -> None:
-    def extra(job: str, cache: str) -> str:
-        code = (
-            "import time, dask.array, daskops.api; from benchmarks import data, jobs\n"
-            "for _ in range(3):\n"
-            f"    start = time.perf_counter(); jobs.daskops({job!r}, data.standard({job!r}))\n"
-            "    print(time.perf_counter() - start)"
-        )
-        first, *later = in_new_process(code, NUMBA_CACHE_DIR=cache)
-        return f"{first - min(later):.1f}"
-
+def small_data() -> None:
     def rows() -> Iterator[list[str]]:
-        for job in data.MAKERS:
-            data.standard(job)
-            with tempfile.TemporaryDirectory() as cache:
-                yield [job, extra(job, cache), extra(job, cache)]
+        for count in 256, 1024, 4096:
+            folder = made(
+                f"bursts-{count}",
+                partial(
+                    sample_data.save, column="x", make=sample_data.bursts, rows=count, groups=4
+                ),
+            )
+            polars, ours = (partial(own, "bursts", folder) for own in (jobs.polars, jobs.daskops))
+            yield [f"{count * 4 * 8000 / 1e6:.0f} MB", times(ratio(polars, ours, 15))]
 
-    print_table(
-        "Extra seconds in a process's first call", ["job", "numba's cache cold", "warm"], rows()
-    )
+    print_table("The bursts job on little data", ["size", "as fast as Polars"], rows())

@@ -9,18 +9,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import dask
-import dask.array as da
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import s3fs
-from distributed.protocol import pickle
 
 import daskops as do
 from benchmarks import data, jobs
@@ -198,37 +194,6 @@ def object_store(scratch: Path) -> None:
                     print(f"{fault} for {seconds} s: failed, naming the file")
 
 
-def large_plan(scratch: Path) -> None:
-    def prepare(build: Callable[[], da.Array]) -> None:
-        (optimised,) = dask.optimize(build())
-        pickle.dumps(dict(optimised.dask))
-
-    def many_groups(folder: Path) -> None:
-        table = pa.table({"x": pa.array([[0.5] * 10] * 1000, pa.list_(pa.float32()))})
-        pq.write_table(table, folder / "0.parquet", row_group_size=10)
-
-    def plain_graph(blocks: int) -> da.Array:
-        return da.ones(100 * blocks, chunks=100).map_blocks(np.isinf)
-
-    one_file = made("hundred-groups", many_groups)
-    for blocks in 10_000, 100_000:
-        folder = data.repeated(one_file, blocks // 100)
-
-        def read(folder: Path = folder) -> do.TensorList:
-            return do.read_parquet(folder, blocksize=480)
-
-        ours, _ = _timed(lambda: prepare(lambda: do.is_inf(read().values)))
-        plain, _ = _timed(partial(prepare, partial(plain_graph, blocks)))
-        rows = read()
-        assert rows.values.npartitions == blocks
-        tasks = len(dask.optimize(rows[:10].values)[0].dask)
-        print(
-            f"{blocks:,} blocks: {ours:.1f} s, {ours / plain:.2f} of a plain graph's time; "
-            f"rows[:10] is {tasks} keys"
-        )
-    print(f"the client's peak memory was {peak_of():.0f} MB")
-
-
 def small_files(scratch: Path) -> None:
     one_file = made("small-file", lambda path: sample_data.save(path, "x", sample_data.bursts, 8))
     folder = data.repeated(one_file, 10_000)
@@ -267,7 +232,6 @@ TRIALS = {
         task_memory,
         killed_workers,
         object_store,
-        large_plan,
         small_files,
         two_workers,
     )

@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from daskops.kernels.arrays import NDArray
-from daskops.kernels.jit import jit
+from daskops.kernels.jit import jit_inline
 
 u64 = np.uint64
 
@@ -19,7 +19,7 @@ def count_ones(_: Any, value: Any) -> Any:
     return value(value), generate
 
 
-@jit
+@jit_inline
 def word_within(data: NDArray, at: int) -> np.uint64:
     """The caller has checked that all eight bytes are there."""
     value = u64(0)
@@ -28,7 +28,7 @@ def word_within(data: NDArray, at: int) -> np.uint64:
     return value
 
 
-@jit
+@jit_inline
 def put_word(data: NDArray, at: int, value: np.uint64) -> None:
     """The caller has checked that there is room for all eight bytes."""
     for i in range(8):

@@ -51,6 +51,14 @@ def jit_brief(function: Kernel) -> Kernel:
     return jit(function, nogil=False)
 
 
+def jit_inline(function: Kernel) -> Kernel:
+    """For a step of an inner loop, which must neither make nor return an array.
+
+    It becomes part of its caller, and does not count references to the arrays that it is given.
+    """
+    return jit(function, forceinline=True, _nrt=False)
+
+
 def jit_reordering_sums(function: Kernel) -> Kernel:
     """Like `jit`, but additions may be reordered, which lets a sum use vector registers."""
     return jit(function, fastmath={"reassoc"})

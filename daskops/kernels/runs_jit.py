@@ -4,12 +4,12 @@ import numpy as np
 
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.bytes_jit import count_ones, word_within
-from daskops.kernels.jit import jit
+from daskops.kernels.jit import jit, jit_inline
 
 u64 = np.uint64
 
-# A loop whose length changes from run to run costs a mispredicted branch for each. So where output
-# is written in order, this many words are written for any short run, and the next goes over the rest.
+# A loop whose length changes from run to run costs a mispredicted branch for each. So where
+# output is written in order, any short run writes this many words, and the next goes over them.
 _SHORT = 8
 _LOW_BITS = u64(0x7F7F7F7F7F7F7F7F)
 
@@ -102,7 +102,7 @@ def count_up(firsts: NDArray, counts: NDArray, step: int, out: NDArray) -> None:
         there += count
 
 
-@jit
+@jit_inline
 def _count_true(word: np.uint64) -> int:
     return np.int64(count_ones(((word & _LOW_BITS) + _LOW_BITS | word) & ~_LOW_BITS))
 

@@ -8,7 +8,7 @@ from numba.extending import intrinsic
 
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.bytes_jit import word_within
-from daskops.kernels.jit import jit
+from daskops.kernels.jit import jit_inline
 
 u64 = np.uint64
 
@@ -21,7 +21,7 @@ def trailing_zeros(_: Any, value: Any) -> Any:
     return value(value), generate
 
 
-@jit
+@jit_inline
 def varint(data: NDArray, at: int) -> tuple[np.uint64, int]:
     """An unsigned LEB128 integer, and the position after it."""
     value = u64(0)
@@ -36,7 +36,7 @@ def varint(data: NDArray, at: int) -> tuple[np.uint64, int]:
     raise ValueError("a number is longer than ten bytes")
 
 
-@jit
+@jit_inline
 def put_varint(out: NDArray, at: int, value: int) -> int:
     while value >= 0x80:
         out[at] = value & 0x7F | 0x80
@@ -45,12 +45,12 @@ def put_varint(out: NDArray, at: int, value: int) -> int:
     return at + 1
 
 
-@jit
+@jit_inline
 def zigzag(value: np.uint64) -> np.int64:
     return np.int64(value >> u64(1)) ^ -np.int64(value & u64(1))
 
 
-@jit
+@jit_inline
 def little_endian(data: NDArray, at: int, size: int) -> np.uint64:
     """Up to eight bytes; those past the end of `data` count as zero."""
     value = u64(0)
@@ -59,12 +59,12 @@ def little_endian(data: NDArray, at: int, size: int) -> np.uint64:
     return value
 
 
-@jit
+@jit_inline
 def word(data: NDArray, at: int) -> np.uint64:
     return word_within(data, at) if at + 8 <= len(data) else little_endian(data, at, 8)
 
 
-@jit
+@jit_inline
 def next_run(data: NDArray, at: int, width: int, left: int) -> tuple[bool, int, int, int]:
     """The next run of the RLE/bit-packed hybrid, cut to the `left` values still wanted.
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from daskops.kernels.arrays import NDArray
-from daskops.kernels.jit import jit
+from daskops.kernels.jit import jit, jit_inline
 
 u64 = np.uint64
 
@@ -24,7 +24,7 @@ def look_up_by_distance(values: NDArray, least: Any, table: NDArray, out: NDArra
         out[i] = table[values.dtype.type(values[i] - least)]
 
 
-@jit
+@jit_inline
 def _slot_of(value: Any, entries: NDArray, slots: NDArray) -> np.uint64:
     """Where a value is in a hash table, or would go. A slot has an entry's number plus one."""
     mask = u64(len(slots) - 1)

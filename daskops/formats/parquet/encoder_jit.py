@@ -9,8 +9,8 @@ import numpy as np
 
 from daskops.formats.parquet.bits_jit import put_varint
 from daskops.kernels.arrays import NDArray
-from daskops.kernels.bytes_jit import put_word
-from daskops.kernels.jit import jit
+from daskops.kernels.bytes_jit import put_word, word_within
+from daskops.kernels.jit import jit, jit_inline
 
 u64 = np.uint64
 
@@ -80,18 +80,29 @@ def expand(counts: NDArray, firsts: NDArray, highest: int, out: NDArray) -> None
         entry += u64(max(counts[segment], 1))
 
 
-@jit
+@jit_inline
 def _are_equal(numbers: NDArray, start: int, count: int) -> bool:
+    if numbers.itemsize == 1:
+        repeated, different = u64(numbers[u64(start)]) * u64(0x0101010101010101), u64(0)
+        for i in range(0, count, 8):
+            different |= word_within(numbers, start + i) ^ repeated
+        return different == 0
     first, differences = numbers[u64(start)], numbers.dtype.type(0)
     for i in range(count):
         differences = numbers.dtype.type(differences | (numbers[u64(start + i)] ^ first))
     return differences == 0
 
 
-@jit
+@jit_inline
 def _pack_group(numbers: NDArray, start: int, width: int, out: NDArray, at: int) -> None:
     """Eight numbers into `width` bytes. `width` is at most 28."""
     bits = u64(0)
+    if numbers.itemsize == 1:  # join neighbours, then pairs of them, then the two halves
+        bits = word_within(numbers, start)
+        for step, low in (1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0x00000000FFFFFFFF):
+            bits = bits & u64(low) | (bits & ~u64(low)) >> u64(step * (8 - width))
+        put_word(out, at, bits)
+        return
     if width <= 8:
         for i in range(8):
             bits |= u64(numbers[u64(start + i)]) << u64(i * width)

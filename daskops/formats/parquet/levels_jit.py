@@ -15,10 +15,11 @@ from daskops.formats.parquet.bits_jit import (
 )
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.bytes_jit import count_ones
-from daskops.kernels.jit import jit
+from daskops.kernels.jit import jit, jit_inline
 
 u64 = np.uint64
 ALL = ~u64(0)
+_EVEN_BITS = u64(0x5555555555555555)
 
 # What a decoder carries from page to page.
 ROWS_BEGUN, ROWS_WANTED, SLOTS_FILLED, HAS_MISSING, IS_WHOLE, STATE_SIZE = range(6)
@@ -28,16 +29,26 @@ FIRST, LIMIT, NEXT, HAS_NULL, LEVEL_SIZE = range(5)
 BITMAPS = 4
 
 
-@jit
+@jit_inline
 def _set_bits(bits: NDArray, at: int, some: np.uint64) -> None:
     index, shift = u64(at >> 6), u64(at & 63)
     bits[index] |= some << shift
     bits[index + u64(1)] |= some >> u64(1) >> (u64(63) - shift)
 
 
+@jit_inline
+def _squeeze(bits: np.uint64) -> np.uint64:
+    """Move the even bits of a word, whose odd ones are 0, next to one another."""
+    bits = (bits | bits >> u64(1)) & u64(0x3333333333333333)
+    bits = (bits | bits >> u64(2)) & u64(0x0F0F0F0F0F0F0F0F)
+    bits = (bits | bits >> u64(4)) & u64(0x00FF00FF00FF00FF)
+    bits = (bits | bits >> u64(8)) & u64(0x0000FFFF0000FFFF)
+    return (bits | bits >> u64(16)) & u64(0x00000000FFFFFFFF)
+
+
 @jit
 def mark_below(data: NDArray, count: int, highest: int, below: int, bits: NDArray) -> np.uint64:
-    """Set the bit of each level under `below`, and give a bit for each level that occurs."""
+    """Set the bit of each level under `below`, at least 1. Gives a bit for each level found."""
     for index in range((count >> 6) + 2):
         bits[index] = 0
     width = 0
@@ -57,6 +68,16 @@ def mark_below(data: NDArray, count: int, highest: int, below: int, bits: NDArra
                 zeros = ~word(data, start + (first >> 3)) & ALL >> u64(max(first + 64 - length, 0))
                 _set_bits(bits, done + first, zeros)
                 seen |= u64(zeros != 0)
+        elif width == 2:
+            for first in range(0, length, 32):
+                levels = word(data, start + (first >> 2))
+                used = _EVEN_BITS >> u64(2 * max(first + 32 - length, 0))
+                low, high = levels & used, levels >> u64(1) & used
+                zero, one, two = used & ~(high | low), low & ~high, high & ~low
+                some = zero | (one if below > 1 else u64(0)) | (two if below > 2 else u64(0))
+                _set_bits(bits, done + first, _squeeze(some))
+                seen |= u64(zero != 0) | u64(one != 0) << u64(1) | u64(two != 0) << u64(2)
+                seen |= u64(high & low != 0) << u64(3)
         else:
             for first in range(0, length, 8):
                 levels, some = word(data, start + (first >> 3) * width), u64(0)
@@ -71,7 +92,7 @@ def mark_below(data: NDArray, count: int, highest: int, below: int, bits: NDArra
     return seen
 
 
-@jit
+@jit_inline
 def _within(index: int, low: int, high: int) -> np.uint64:
     """The bits of word `index` that stand for the entries from `low` to `high`."""
     first = index << 6

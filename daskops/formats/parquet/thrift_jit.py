@@ -4,7 +4,7 @@ import numpy as np
 
 from daskops.formats.parquet.bits_jit import zigzag
 from daskops.kernels.arrays import NDArray
-from daskops.kernels.jit import jit
+from daskops.kernels.jit import jit, jit_inline
 
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT, UUID = range(1, 14)
 MAX_DEPTH = 32
@@ -13,7 +13,7 @@ ABSENT = -(2**63)
 CUT_SHORT, MALFORMED = -1, -2
 
 
-@jit
+@jit_inline
 def _varint(data: NDArray, at: int) -> tuple[np.uint64, int]:
     """A number and the position after it, which is past the data's end if it is not whole."""
     value, shift = np.uint64(0), 0
