@@ -35,10 +35,11 @@ def two_columns(path: Path, names: list[str]) -> list[str]:
     )
     with WebServer(path.parent) as server:
         job(f"{server.url}/{path.name}", None)
+    time = ratio(partial(job, path, None), partial(job, path, names), 15)
+    excess = server.bytes_sent / (needed + footer.serialized_size)
     return [
         f"two of {footer.num_columns:,} columns, against naming them in `columns`",
-        f"{times(ratio(partial(job, path, None), partial(job, path, names), 15))} the time; "
-        f"{times(server.bytes_sent / (needed + footer.serialized_size))} their bytes and the footer's",
+        f"{times(time)} the time; {times(excess)} their bytes and the footer's",
     ]
 
 

@@ -13,6 +13,7 @@ from daskops.io.readers import (
 from daskops.io.survey import detect_format, list_columns
 from daskops.io.write_parts import Written
 from daskops.io.writers import to_ipc, to_npy, to_parquet, to_zarr
+from daskops.ops import numpy_along, numpy_elementwise, numpy_reductions
 from daskops.ops.complex_numbers import angle, complex, complex_abs, conj, imag, real
 from daskops.ops.creation import empty
 from daskops.ops.lists import (
@@ -23,6 +24,7 @@ from daskops.ops.lists import (
     tensor_list_stack,
 )
 from daskops.ops.predicates import is_finite, is_inf, is_nan
+from daskops.ops.rows import cartesian, combinations, embedding_bag, frame, gather, map_rows
 from daskops.ragged.feed import Batch
 from daskops.ragged.functions import batches, concatenate, pack, pad, tensor_list
 from daskops.ragged.table import Table

@@ -131,3 +131,12 @@ class TaskLog(Callback):
 
     def _pretask(self, key, graph, state):
         self.keys.append(key)
+
+
+def windows_of(row, size, step):
+    found = []
+    for start in range(0, len(row), step):
+        found.append(row[start : start + size])
+        if start + size >= len(row):
+            break
+    return found

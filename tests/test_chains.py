@@ -16,7 +16,15 @@ from hypothesis import given, note
 from hypothesis import strategies as st
 
 import daskops as do
-from tests.helpers import assert_identical, assert_rows, computed, cut, examples, write_ipc
+from tests.helpers import (
+    assert_identical,
+    assert_rows,
+    computed,
+    cut,
+    examples,
+    windows_of,
+    write_ipc,
+)
 
 
 @dataclass
@@ -114,6 +122,77 @@ def mask_values(draw, rows, model):
 def sort(draw, rows, model):
     result = rows.sort() if draw(st.booleans()) else rows.take_along_axis(rows.argsort())
     return result, each(model, lambda v: np.sort(v, axis=0))
+
+
+@step
+def sort_descending(draw, rows, model):
+    return rows.sort(descending=True), each(model, lambda v: np.sort(v, axis=0)[::-1])
+
+
+@step
+def scan(draw, rows, model):
+    function = draw(
+        st.sampled_from(
+            [
+                lambda v, axis: np.cumsum(v, axis, v.dtype),
+                lambda v, axis: np.diff(v, axis=axis),
+                lambda v, axis: np.flip(v, axis),
+                lambda v, axis: np.where(v > 20, v, np.clip(v, 5, 9)),
+                lambda v, axis: np.concatenate([v, v + 1], axis),
+            ]
+        )
+    )
+    return function(rows, 1), each(model, lambda v: function(v, 0))
+
+
+@step
+def cut_at_own_bounds(draw, rows, model):
+    bounds = rows.column("id") % 3, rows.lengths - 1
+    return rows[:, slice(*bounds)], [replace(r, values=r.values[r.id % 3 : -1]) for r in model]
+
+
+@step
+def look_up(draw, rows, model):
+    params = np.arange(7, 0, -1).astype(rows.dtype)
+    ids = (rows % 7).astype("i8")
+    return do.gather(params, ids), each(model, lambda v: params[(v % 7).astype("i8")])
+
+
+@step
+def subtract_pairs(draw, rows, model):
+    def pairs(v):
+        first, second = np.triu_indices(len(v[:5]), 1)
+        return v[first] - v[second]
+
+    first, second = do.combinations(rows[:, :5], 2)
+    return first - second, each(model, pairs)
+
+
+@step
+def multiply_out(draw, rows, model):
+    def sums(v):
+        return (v[:3, None] + v[None, -2:]).reshape(-1, *v.shape[1:])
+
+    first, second = do.cartesian(rows[:, :3], rows[:, -2:])
+    return first + second, each(model, sums)
+
+
+@step
+def largest_of_frames(draw, rows, model):
+    def maxima(v):
+        return np.maximum(v[:-1], v[1:])
+
+    return do.frame(rows, 2, 1).max(axis=2), each(model, maxima)
+
+
+@step
+def windows(draw, rows, model):
+    size, step = draw(st.integers(2, 5)), draw(st.integers(2, 6))
+    return rows.windows(size, step), [
+        replace(row, values=window)
+        for row in model
+        for window in windows_of(row.values, size, step)
+    ]
 
 
 @step

@@ -2,21 +2,31 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskops.kernels.arrays import DType, NDArray, kernel_input, part_dtype
-from daskops.kernels.memory import allocate
+from daskops.kernels.by_length import by_length
+from daskops.kernels.memory import allocate, copied
 from daskops.kernels.runs import fill_where_empty
-from daskops.kernels.within_rows import equal_length_groups
+from daskops.kernels.sorting import has_keys, sort_values
 
 
 class Options(NamedTuple):
-    dtype: DType  # of the result
+    dtype: DType
+    """That of the result."""
     ddof: float = 0
+    q: float | None = None
+    """Which quantile is wanted."""
+    method: str = "linear"
+
+    def for_numpy(self) -> dict[str, Any]:
+        if self.q is not None:
+            return {"q": self.q, "method": self.method}
+        return {"ddof": self.ddof} if self.ddof else {}
 
 
 class Summary(NamedTuple):
@@ -27,24 +37,32 @@ class Summary(NamedTuple):
     extra: Any = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reduction:
-    numpy: Callable[..., Any]  # gives the result's dtype, and is the definition
-    rows: Callable[[NDArray, NDArray, Options], NDArray]  # anything, for an empty row
-    summarise: Callable[[NDArray, Options], tuple[Any, ...]]  # flat values, never empty
-    combine: Callable[[NDArray, NDArray, NDArray, Options], Any]  # sizes, values, extras
-    identity: Any = None  # the result for no values, if there is one
+    numpy: Callable[..., Any]
+    """The definition, which also gives the result's dtype."""
+    rows: Callable[[NDArray, NDArray, Options], NDArray]
+    """Takes values and lengths. It may give anything for an empty row."""
+    summarise: Callable[[NDArray, Options], tuple[Any, ...]] | None = None
+    """Takes flat values, at least one. None if the result needs all the values at once."""
+    combine: Callable[[NDArray, NDArray, NDArray, Options], Any] | None = None
+    """Takes the fields of the blocks' summaries."""
+    identity: Any = None
+    """The result for no values, if there is one."""
+    for_nan: float | None = None
+    """What NaN is replaced by, if NaN is skipped."""
 
-    def result_dtype(self, dtype: DType, wanted: Any = None) -> DType:
-        cast = {} if wanted is None else {"dtype": np.dtype(wanted)}
-        return np.asarray(self.numpy(np.ones(1, dtype), **cast)).dtype
+    def options_for(self, dtype: DType, wanted: Any = None, **parameters: Any) -> Options:
+        options = Options(dtype, **parameters)
+        keywords = options.for_numpy() if options.q is not None else {}
+        keywords |= {} if wanted is None else {"dtype": np.dtype(wanted)}
+        return options._replace(dtype=np.asarray(self.numpy(np.ones(1, dtype), **keywords)).dtype)
 
     def define(self, row: NDArray, axes: tuple[int, ...], options: Options) -> NDArray:
         """NumPy's answer for one row, with floats accumulated in double precision."""
         wide = row.astype(np.result_type(row, float)) if row.dtype.kind in "fc" else row
         flat = merge_axes_into_rows(wide, np.zeros(0, np.int64), axes[1:])[0]
-        extra = {"ddof": options.ddof} if options.ddof else {}
-        return np.asarray(self.numpy(flat, axis=0, **extra)).astype(options.dtype)
+        return np.asarray(self.numpy(flat, axis=0, **options.for_numpy())).astype(options.dtype)
 
 
 def _loops() -> Any:
@@ -81,9 +99,7 @@ def _is_extended(dtype: DType) -> bool:
 def _by_numpy(function: Any, values: NDArray, lengths: NDArray, dtype: DType) -> NDArray:
     """The slow road, for dtypes that the loops lack."""
     out = np.zeros((len(lengths), *values.shape[1:]), dtype)
-    for rows, positions in equal_length_groups(lengths):
-        out[rows] = function(values[positions], axis=1)
-    return out
+    return by_length(partial(function, axis=1), values, lengths, out, np.ones(len(out), np.int64))
 
 
 def _wide(dtype: DType) -> DType:
@@ -185,14 +201,55 @@ def _wide_sum(values: NDArray, options: Options) -> tuple[Any]:
     return (values.sum(dtype=_wide(options.dtype)),)
 
 
+def _product(values: NDArray, lengths: NDArray, options: Options) -> NDArray:
+    dtype = options.dtype
+    if not np.can_cast(values.dtype, dtype):
+        values = values.astype(dtype)
+    if not _has_loop(values.dtype) or not _has_loop(dtype):
+        return _by_numpy(partial(np.prod, dtype=_wide(dtype)), values, lengths, dtype)
+    one = _wide(dtype).type(1)
+    products = _run(_loops().products, values, _flat(values), lengths, one, out=one.dtype)
+    return products.astype(dtype, copy=False)
+
+
+def _wide_product(values: NDArray, options: Options) -> tuple[Any]:
+    return (values.astype(options.dtype, copy=False).prod(dtype=_wide(options.dtype)),)
+
+
+def _count_nonzero(values: NDArray, lengths: NDArray, options: Options) -> NDArray:
+    return _total(values.astype(bool, copy=False), lengths, options)
+
+
+def _quantile(values: NDArray, lengths: NDArray, options: Options) -> NDArray:
+    """The median, unless the options name another."""
+    is_median, dtype = options.q is None, options.dtype
+    if not has_keys(values) or options.method != "linear" or dtype not in (np.float32, np.float64):
+        function = np.median if is_median else partial(np.quantile, **options.for_numpy())
+        wide = values.astype(np.float32) if values.dtype == np.float16 else values
+        return _by_numpy(function, wide, lengths, dtype)
+    from daskops.kernels.sorting_jit import quantiles
+
+    out, q = allocate(len(lengths), dtype), 0.5 if options.q is None else float(options.q)
+    quantiles(_flat(sort_values(values, lengths)), kernel_input(lengths), q, is_median, out)
+    return out
+
+
+def _add_up(sizes: NDArray, sums: NDArray, *_: Any) -> Any:
+    return sums.sum()
+
+
+def _average(sizes: NDArray, sums: NDArray, *_: Any) -> Any:
+    return sums.sum() / sizes.sum()
+
+
 def _picking(function: Any, rows: Any, largest: bool, identity: Any = None) -> Reduction:
     """A reduction that gives the same when applied to its own results."""
     return Reduction(
-        function,
-        partial(rows, largest=largest),
-        lambda values, _: (function(values),),
-        lambda sizes, values, *_: function(values),
-        identity,
+        numpy=function,
+        rows=partial(rows, largest=largest),
+        summarise=lambda values, _: (function(values),),
+        combine=lambda sizes, values, *_: function(values),
+        identity=identity,
     )
 
 
@@ -205,32 +262,85 @@ def _locating(function: Any, largest: bool) -> Reduction:
         block = function(values)
         return sizes[:block].sum() + positions[block]
 
-    return Reduction(function, partial(_position, largest=largest), summarise, combine)
+    rows = partial(_position, largest=largest)
+    return Reduction(numpy=function, rows=rows, summarise=summarise, combine=combine)
 
 
 def _spreading(function: Any, root: bool) -> Reduction:
+    def summarise(values: NDArray, _: Options) -> tuple[Any, ...]:
+        return tuple(part[0] for part in _moments(values, np.array([len(values)])))
+
     return Reduction(
-        function,
-        partial(_spread_of_rows, root=root),
-        lambda values, _: tuple(part[0] for part in _moments(values, np.array([len(values)]))),
-        partial(_spread_of_blocks, root=root),
+        numpy=function,
+        rows=partial(_spread_of_rows, root=root),
+        summarise=summarise,
+        combine=partial(_spread_of_blocks, root=root),
     )
 
 
+_SUM = Reduction(numpy=np.sum, rows=_total, summarise=_wide_sum, combine=_add_up, identity=0)
+_MEAN = Reduction(
+    numpy=np.mean, rows=partial(_total, mean=True), summarise=_wide_sum, combine=_average
+)
+_MIN = _picking(np.min, _extreme, largest=False)
+_MAX = _picking(np.max, _extreme, largest=True)
+
 REDUCTIONS = {
-    "sum": Reduction(np.sum, _total, _wide_sum, lambda _, sums, *__: sums.sum(), identity=0),
-    "mean": Reduction(
-        np.mean, partial(_total, mean=True), _wide_sum, lambda n, sums, *_: sums.sum() / n.sum()
-    ),
-    "min": _picking(np.min, _extreme, largest=False),
-    "max": _picking(np.max, _extreme, largest=True),
+    "sum": _SUM,
+    "mean": _MEAN,
+    "min": _MIN,
+    "max": _MAX,
+    "nansum": replace(_SUM, numpy=np.nansum, for_nan=0),
+    "nanmean": replace(_MEAN, numpy=np.nanmean, for_nan=0),
+    "nanmin": replace(_MIN, numpy=np.nanmin, for_nan=np.inf),
+    "nanmax": replace(_MAX, numpy=np.nanmax, for_nan=-np.inf),
     "any": _picking(np.any, _truth, largest=True, identity=False),
     "all": _picking(np.all, _truth, largest=False, identity=True),
     "argmin": _locating(np.argmin, largest=False),
     "argmax": _locating(np.argmax, largest=True),
     "var": _spreading(np.var, root=False),
     "std": _spreading(np.std, root=True),
+    "prod": Reduction(
+        numpy=np.prod,
+        rows=_product,
+        summarise=_wide_product,
+        combine=lambda sizes, products, *_: products.prod(),
+        identity=1,
+    ),
+    "count_nonzero": Reduction(
+        numpy=np.count_nonzero,
+        rows=_count_nonzero,
+        summarise=lambda values, _: (np.count_nonzero(values),),
+        combine=_add_up,
+        identity=0,
+    ),
+    "median": Reduction(numpy=np.median, rows=_quantile),
+    "quantile": Reduction(numpy=np.quantile, rows=_quantile),
 }
+
+
+def _nan_marks(reduction: Reduction, values: NDArray) -> NDArray | None:
+    """Where the values that a reduction skips are, if there are any."""
+    if reduction.for_nan is None or values.dtype.kind in "biu":
+        return None
+    is_nan = np.isnan(values)
+    return is_nan if is_nan.any() else None
+
+
+def _rows_without_nan(
+    name: str, values: NDArray, lengths: NDArray, options: Options, is_nan: NDArray
+) -> NDArray:
+    reduction = REDUCTIONS[name]
+    filled = copied(values)
+    filled[is_nan] = reduction.for_nan
+    counts = _total(~is_nan, lengths, Options(np.dtype(np.int64)))
+    if name == "nanmean":
+        sums = _total(filled, lengths, Options(_wide(options.dtype)))
+        return (sums / counts).astype(options.dtype)
+    out = reduction.rows(filled, lengths, options)
+    if reduction.identity is None:
+        out[counts == 0] = np.nan
+    return out
 
 
 def reduce_rows(
@@ -238,7 +348,10 @@ def reduce_rows(
 ) -> NDArray:
     """One result a row, in new memory; `empty` for a row with no values."""
     with np.errstate(all="ignore"):
-        out = REDUCTIONS[name].rows(values, lengths, options)
+        if (is_nan := _nan_marks(REDUCTIONS[name], values)) is not None:
+            out = _rows_without_nan(name, values, lengths, options, is_nan)
+        else:
+            out = REDUCTIONS[name].rows(values, lengths, options)
     if empty is not None and name != "sum":  # whose loop gives 0 already
         fill_where_empty(out, lengths, empty)
     return out
@@ -256,10 +369,14 @@ def merge_axes_into_rows(
 
 
 def summarise(name: str, values: NDArray, options: Options) -> Summary:
+    reduction = REDUCTIONS[name]
+    assert reduction.summarise is not None
+    if (is_nan := _nan_marks(reduction, values)) is not None:
+        values = values[~is_nan]
     if not values.size:
         return Summary(0)
     with np.errstate(all="ignore"):
-        return Summary(values.size, *REDUCTIONS[name].summarise(values.reshape(-1), options))
+        return Summary(values.size, *reduction.summarise(values.reshape(-1), options))
 
 
 def combine(name: str, summaries: list[Summary], options: Options) -> NDArray | None:
@@ -267,6 +384,8 @@ def combine(name: str, summaries: list[Summary], options: Options) -> NDArray | 
     columns = [np.array(column) for column in zip(*(part for part in summaries if part.size))]
     if not columns:
         return None
+    function = REDUCTIONS[name].combine
+    assert function is not None
     with np.errstate(all="ignore"):
-        result = REDUCTIONS[name].combine(columns[0], columns[1], columns[2], options)
+        result = function(columns[0], columns[1], columns[2], options)
         return np.asarray(result).astype(options.dtype)

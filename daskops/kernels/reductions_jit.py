@@ -65,6 +65,19 @@ def sums(
         start = stop
 
 
+@jit
+def products(values: NDArray, lengths: NDArray, width: int, one: Any, out: NDArray) -> None:
+    """Accumulated in the type of `one`, which is that of `out`."""
+    start = 0
+    for row in range(len(lengths)):
+        for lane in range(width):
+            product = one
+            for i in range(start, start + lengths[row]):
+                product *= out.dtype.type(values[np.uint64(i * width + lane)])
+            out[row * width + lane] = product
+        start += lengths[row]
+
+
 @jit_reordering_sums
 def squared_deviations(
     values: NDArray, lengths: NDArray, width: int, means: NDArray, out: NDArray

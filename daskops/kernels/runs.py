@@ -25,7 +25,7 @@ def _loops() -> Any:
     return runs_jit
 
 
-def _is_plain(array: NDArray) -> bool:
+def is_plain(array: NDArray) -> bool:
     """Whether its entries can be moved as bytes, and have any."""
     return bool(array.size) and not array.dtype.hasobject and array.dtype.kind != "T"
 
@@ -33,7 +33,7 @@ def _is_plain(array: NDArray) -> bool:
 def as_words(*arrays: NDArray) -> tuple[list[NDArray], int]:
     """Contiguous arrays of like entries as unsigned integers, and how many make an entry."""
     size = item_bytes(arrays[0].dtype, arrays[0].shape[1:])
-    word = math.gcd(size, 8, *(array.ctypes.data for array in arrays))
+    word = math.gcd(size, 8)  # every processor that numba supports can load one from any address
     return [array.reshape(-1).view(np.uint8).view(f"u{word}") for array in arrays], size // word
 
 
@@ -56,7 +56,7 @@ def copy_runs(
     """Copy `counts[i]` items along axis 0 for each run i, into the contiguous `out`."""
     if not out.size or not source.size:
         return
-    if not _is_plain(source):
+    if not is_plain(source):
         out[run_positions(out_starts, counts)] = source[run_positions(source_starts, counts)]
         return
     (here, there), words = as_words(kernel_input(source), out)
@@ -67,7 +67,7 @@ def copy_runs(
 def gather_runs(source: NDArray, starts: NDArray, counts: NDArray) -> NDArray:
     """The runs, end to end."""
     out = allocate((counts.sum(), *source.shape[1:]), source.dtype)
-    if _is_plain(out):
+    if is_plain(out):
         (here, there), words = as_words(kernel_input(source), out)
         _loops().gather_runs(here, _counts(starts), _counts(counts), words, there)
     elif out.size:
@@ -85,7 +85,7 @@ def interleave(first: NDArray, second: NDArray, out: NDArray) -> NDArray:
 
 def repeat(entries: NDArray, counts: NDArray) -> NDArray:
     """``np.repeat`` along axis 0."""
-    if not _is_plain(entries) or len(entries) != len(counts):
+    if not is_plain(entries) or len(entries) != len(counts):
         return np.repeat(entries, counts, axis=0)
     out = allocate((counts.sum(), *entries.shape[1:]), entries.dtype)
     (here, there), words = as_words(kernel_input(entries), out)
@@ -99,7 +99,7 @@ def keep_marked(values: NDArray, lengths: NDArray, mask: NDArray) -> tuple[NDArr
     total = _loops().count_marked(marks, _counts(lengths), counts)
     if total == len(values) == len(mask):
         return values, lengths
-    if not _is_plain(values) or len(values) != len(mask):
+    if not is_plain(values) or len(values) != len(mask):
         return values[mask], counts
     out = allocate((total + 1, *values.shape[1:]), values.dtype)
     (here, there), words = as_words(kernel_input(values), out)

@@ -1,7 +1,7 @@
 """Kernels that rearrange the values of each row."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import numpy.typing as npt
@@ -12,31 +12,6 @@ from daskops.kernels.memory import allocate, filled
 from daskops.kernels.runs import copy_runs, gather_runs, keep_marked, offsets_of, run_positions
 
 _FAR = 2**62  # beyond any row, and safe to add to a length
-
-
-def equal_length_groups(lengths: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
-    """For each length but 0: its rows, and the (rows, length) positions of their values.
-
-    n values have at most sqrt(2n) different lengths, so NumPy is called that often, not once a row.
-    """
-    starts, order = offsets_of(lengths), np.argsort(lengths, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
-        if len(rows) and lengths[rows[0]]:
-            yield rows, starts[rows, None] + np.arange(lengths[rows[0]])
-
-
-def sort(block: Block) -> Block:
-    out = np.empty(block.values.shape, block.values.dtype)
-    for _, positions in equal_length_groups(block.lengths):
-        out[positions] = np.sort(block.values[positions], axis=1)
-    return block.with_values(out)
-
-
-def argsort(block: Block) -> Block:
-    out = np.empty(block.values.shape, np.int64)
-    for _, positions in equal_length_groups(block.lengths):
-        out[positions] = np.argsort(block.values[positions], axis=1, kind="stable")
-    return block.with_values(out)
 
 
 Bound = int | NDArray | None  # an array has one for each row
@@ -65,7 +40,8 @@ def slice_rows(block: Block, start: Bound, stop: Bound, step: int) -> Block:
     starts = offsets_of(block.lengths)[:-1] + first
     if step == 1 or not block.values.size:
         return Block(gather_runs(block.values, starts, counts), counts)
-    return Block(block.values[run_positions(starts, counts, max(-_FAR, min(step, _FAR)))], counts)
+    positions = run_positions(starts, counts, max(-_FAR, min(step, _FAR)))
+    return Block(block.values.take(positions, axis=0), counts)
 
 
 def _as_positions(indices: NDArray) -> NDArray:
@@ -80,31 +56,21 @@ def compress(block: Block, mask: NDArray) -> Block:
     return replace(block, values=values, lengths=lengths)
 
 
-def take(block: Block, indices: NDArray, counts: NDArray, empty: NDArray | None) -> NDArray:
-    """Index each row with its own `counts[row]` indices; an empty row gives `empty`."""
-    indices = _as_positions(indices)
-    across = (-1, *[1] * (indices.ndim - 1))
-    lengths = np.repeat(block.lengths, counts).reshape(across)
-    outside = (indices < -lengths) | (indices >= lengths)
-    faults = outside if empty is None else outside & (lengths > 0)
-    if faults.any():
-        place = tuple(np.argwhere(faults)[0])
-        row = int(np.repeat(np.arange(len(block)), counts)[place[0]])
-        length = block.lengths[row]
-        advice = "" if length else "; pass empty= to say what an empty row gives"
-        raise IndexError(
-            f"index {indices[place]} is outside {block.name_row(row)}, of length {length}{advice}"
-        )
-    starts = np.repeat(offsets_of(block.lengths)[:-1], counts).reshape(across)
-    positions = np.where(outside, 0, starts + indices + lengths * (indices < 0))
-    values = block.values
-    if not len(values):
-        values = np.zeros((1, *values.shape[1:]), values.dtype)
-    out = values[positions] if indices.ndim == 1 else np.take_along_axis(values, positions, axis=0)
-    if empty is not None:
-        out = out.astype(empty.dtype, copy=False)  # text may have been widened for it
-        out[lengths.reshape(-1) == 0] = empty
-    return out
+def join_rows(*blocks: Block) -> Block:
+    """Each row of the first block, then that of the second, and so on."""
+    lengths = joined_lengths(*blocks)
+    starts, first = offsets_of(lengths)[:-1], blocks[0].values
+    dtype = np.result_type(*(block.values for block in blocks))
+    out = allocate((lengths.sum(), *first.shape[1:]), dtype)
+    for block in blocks:
+        values = block.values.astype(dtype, copy=False)
+        copy_runs(values, offsets_of(block.lengths)[:-1], out, starts, block.lengths)
+        starts += block.lengths
+    return Block(out, lengths)
+
+
+def joined_lengths(*blocks: Block) -> NDArray:
+    return reduce(np.add, (block.lengths for block in blocks))
 
 
 def resize_null_rows(block: Block, null_lengths: NDArray | int) -> Block:

@@ -74,7 +74,9 @@ def _require_fixed_width(
 
 def _result(*entries: Entry, function: Callable[..., Any], slots: Slots, ragged_rank: int) -> Entry:
     samples = [
-        np.empty((0, *(inner[ragged_rank:] if kind == _PER_ROW else inner)), dtype)
+        np.broadcast_to(np.zeros((), dtype), inner)
+        if kind == _WHOLE
+        else np.empty((0, *(inner[ragged_rank:] if kind == _PER_ROW else inner)), dtype)
         for (dtype, inner), kind in zip(entries, _kinds(slots))
     ]
     sample = function(*_fill(slots, samples))
@@ -107,7 +109,7 @@ def _dense_operand(array: Dense, leader: ListRows) -> tuple[Any, PerRow | Whole 
         return _PER_ROW, PerRow(array, "the dense operand")
     single = array.reshape(shape[rank:])
     if isinstance(single, da.Array):
-        return _WHOLE, Whole(from_array(single), Entry(single.dtype, single.shape[1:]))
+        return _WHOLE, Whole(from_array(single), single.shape, single.dtype)
     return (single.copy(),), None
 
 
@@ -139,6 +141,8 @@ def map_values(label: str, function: Callable[..., Any], *arguments: Any) -> Lis
     for own in arguments:
         if isinstance(own, ListRows):
             slot, operand = _LIST, _list_operand(own, leader)
+        elif isinstance(own, Whole):
+            slot, operand = _WHOLE, own
         elif own is None or type(own) in (bool, int, float, complex):  # they adapt to the dtype
             slot, operand = (own,), None
         else:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import dask.array as da
+import numpy as np
 
 from daskops import settings
-from daskops.ragged import build, dense, feed, packing
+from daskops.ragged import build, dense, feed, joining, packing
 from daskops.ragged import concatenate as appending
 from daskops.ragged.collecting import WINDOW
 from daskops.ragged.rows import ListRows
@@ -42,20 +43,32 @@ def tensor_list(
     )
 
 
-def concatenate(lists: Iterable[Any]) -> Any:
+def concatenate(lists: Iterable[Any], axis: int = 0) -> Any:
     """Append lists of one dtype, inner shape and set of kept columns, or tables of one schema.
+
+    With ``axis=1``, each row is that of the first followed by that of the next, and dtypes are
+    promoted as by NumPy. Tables' list columns are then joined by name, and any other column is
+    taken from the first table that has it.
 
     Examples
     --------
     >>> do.concatenate([do.tensor_list([[1, 2]]), do.tensor_list([[3]])]).to_list()
     [array([1, 2]), array([3])]
+    >>> do.concatenate([do.tensor_list([[1, 2]]), do.tensor_list([[3]])], axis=1).to_list()
+    [array([1, 2, 3])]
     """
     parts = [rows_or_table(rows, "concatenate") for rows in lists]
     if not parts:
         raise ValueError("concatenate needs at least one list or table")
     if len({type(rows) for rows in parts}) > 1:
         raise TypeError("concatenate takes lists or tables, and not both; see rows.to_table()")
-    return wrapped(appending.concatenate(parts))
+    if axis == 0:
+        return wrapped(appending.concatenate(parts))
+    if isinstance(parts[0], ListRows):
+        return np.concatenate([wrapped(rows) for rows in parts], axis)
+    if axis != 1:
+        raise ValueError(f"tables are joined along axis 0 or 1, not {axis!r}")
+    return Table(joining.join_tables(parts))
 
 
 def pad(

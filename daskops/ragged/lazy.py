@@ -4,8 +4,9 @@ from typing import Any, Generic, NoReturn, Self
 
 from daskops import settings
 from daskops.graph.cluster import check_environment
-from daskops.ragged import assembling, display, sizing
+from daskops.ragged import assembling, display, sizing, windowing
 from daskops.ragged.rows import AnyRows, Rows
+from daskops.ragged.shapes import at_least
 
 
 class LazyRows(Generic[AnyRows]):
@@ -29,6 +30,17 @@ class LazyRows(Generic[AnyRows]):
 
     def _as_column(self, value: Any) -> Any:
         return unwrapped(value)
+
+    def windows(self, size: int, step: int | None = None) -> Self:
+        """More rows: ``row[i : i + size]`` for every `step`-th i, until one reaches the row's end.
+
+        `step` is `size` by default, and an empty row gives none. A table's lists, which must have
+        equal lengths, are cut alike. Other columns, and kept ones, are repeated. Lengths are
+        computed now.
+        """
+        size = at_least(size, 1, "size")
+        step = size if step is None else at_least(step, 1, "step")
+        return type(self)(windowing.windows(self._rows, size, step))
 
     def rechunk(self, blocksize: int | str = "auto") -> Self:
         """Cut into blocks of about `blocksize`. Rows are weighed now, if they must be."""

@@ -35,6 +35,7 @@ from daskops.ragged.operation import (
     derive,
     first_difference,
     needs_one_level,
+    only_lengths,
     require_same_totals,
 )
 from daskops.ragged.rows import Rows, fields_of, lists_of
@@ -222,6 +223,15 @@ def shared_outline(columns: Mapping[str, Column], action: str) -> Stream:
         require_same_totals(first, other, _about(first_name, name))
     structures = [own.structure for own in lists.values()]
     return streams.apply("shared-lengths", _same_lengths, *structures, names=list(lists))
+
+
+def first_outline(lists: Mapping[str, Column], action: str) -> ListColumn:
+    """The lengths of the first of some list columns, against which the others can be checked."""
+    if not lists:
+        raise ValueError(f"{action} needs a list column, and the table has none")
+    first = next(iter(lists.values()))
+    own = lists_of(first)
+    return only_lengths(own if own and own.type.ragged_rank == 1 else positions_of(first))
 
 
 def _checked_against(chunk: object, outline: Block) -> object:

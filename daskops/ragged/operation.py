@@ -43,7 +43,7 @@ class Lengths(Enum):
 
 
 class Entry(NamedTuple):
-    """The type of one step along a list's last ragged axis, or of one entry of an array."""
+    """The type of one step along a list's last ragged axis, or of what a row gets of an array."""
 
     dtype: DType
     inner: Shape
@@ -86,7 +86,8 @@ class Whole(NamedTuple):
     """An operand that every block gets whole."""
 
     stream: Stream
-    entry: Entry
+    shape: Shape
+    dtype: DType
 
 
 @dataclass(frozen=True)
@@ -200,7 +201,7 @@ def _without_last_level(block: Block) -> Block:
 
 def _entry_of(operand: Operand) -> Entry:
     if isinstance(operand, Whole):
-        return operand.entry
+        return Entry(operand.dtype, operand.shape)
     own = operand.type if isinstance(operand, ListColumn) else operand[0]
     return Entry(own.dtype, own.inner)
 
@@ -316,6 +317,14 @@ def derive_list(call: Call, *operands: Operand) -> ListColumn:
     result = derive(call, *operands)
     assert isinstance(result, ListColumn)
     return result
+
+
+def only_lengths(column: ListColumn) -> ListColumn:
+    """The same lists for an operation that looks at no value, so that none is read for it."""
+    data = streams.apply("outline", Block.outline, column.structure)
+    no_values = replace(column.type, dtype=np.dtype(np.uint8), inner=(0,))
+    room = sizing.room_of(column)
+    return replace(column, data=data, type=no_values, room=room, stored=None)
 
 
 def per_row(rows: AnyRows, operand: PerRow) -> tuple[ArrayColumn, str]:

@@ -28,9 +28,9 @@ def empty_result(empty: Any, dtype: DType) -> NDArray | None:
 
 
 def _no_values(name: str, what: str) -> ValueError:
-    return ValueError(
-        f"{what} has no values to take the {name} of; pass empty= to say what that gives"
-    )
+    is_numpys = name in ("nanmin", "nanmax", "nanmean", "median", "quantile")
+    advice = "cast to floats for NaN" if is_numpys else "pass empty= to say what that gives"
+    return ValueError(f"{what} has no values to take the {name} of; {advice}")
 
 
 def _along_rows(
@@ -159,10 +159,15 @@ def reduce(
     if own.dtype.kind not in "biufc" and not is_float(own.dtype):
         raise TypeError(f"{name} needs numbers or bools, not {own.dtype}")
     reduction, rank = REDUCTIONS[name], own.ragged_rank
-    options = Options(reduction.result_dtype(own.dtype, dtype), **parameters)
+    options = reduction.options_for(own.dtype, dtype, **parameters)
     fill = empty_result(empty if reduction.identity is None else reduction.identity, options.dtype)
     axes = tuple(range(own.ndim)) if axis is None else normalised_axes(axis, own.ndim)
     if len(axes) == own.ndim:
+        if reduction.combine is None:
+            raise TypeError(
+                f"the {name} of all values needs them all at once; pass axis={rank} for that of "
+                "each row, or see dask.array.percentile for an estimate from rows.flat_values"
+            )
         result = _over_everything(rows, name, options, fill)
         return result.reshape((1,) * own.ndim) if keepdims else result
     if axes[0] == 0:

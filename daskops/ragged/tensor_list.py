@@ -11,10 +11,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from daskops.arrow.names import no_such_column
 from daskops.kernels.arrays import DType, NDArray, PartialShape
 from daskops.kernels.memory import copied
-from daskops.ragged import collecting, indexing, parts, user_functions, within
+from daskops.ragged import along, collecting, indexing, parts, user_functions, within
 from daskops.ragged.elementwise import map_values
 from daskops.ragged.lazy import LazyRows, unwrapped
-from daskops.ragged.operation import Call, apply
+from daskops.ragged.numpy_protocol import dispatch
+from daskops.ragged.operation import Call, apply, only_lengths
 from daskops.ragged.reduce import reduce
 from daskops.ragged.rows import ListRows
 from daskops.ragged.shapes import as_dtype, at_least
@@ -127,13 +128,18 @@ class TensorList(LazyRows[ListRows], NDArrayOperatorsMixin):
         """Compute the first rows as `to_list` does, from as few blocks as hold them."""
         return collecting.to_list(self._rows, at_least(n, 0, "n"))
 
-    def sort(self) -> "TensorList":
-        """Sort each row along its first axis, NaN last."""
-        return _wrapped(apply(Call(within.SORT), self._rows))
+    def sort(self, *, descending: bool = False) -> "TensorList":
+        """Sort each row along the ragged axis. It is stable, and NaN is last in either order."""
+        return _wrapped(apply(Call(within.SORT, {"descending": bool(descending)}), self._rows))
 
-    def argsort(self) -> "TensorList":
-        """The positions that would sort each row; equal values keep their order."""
-        return _wrapped(apply(Call(within.ARGSORT), self._rows))
+    def argsort(self, *, descending: bool = False) -> "TensorList":
+        """The positions that would `sort` each row."""
+        return _wrapped(apply(Call(within.ARGSORT, {"descending": bool(descending)}), self._rows))
+
+    def local_index(self) -> "TensorList":
+        """Each value's position in its row, as int64. No value is read for it."""
+        rows = self._rows.with_front(only_lengths(self._rows.front))
+        return _wrapped(apply(Call(along.LOCAL_INDEX), rows))
 
     def take_along_axis(self, indices: Any, empty: Any = None) -> Any:
         """Index each row: an integer `TensorList` gives a list, and one index a row an array.
@@ -254,6 +260,8 @@ class TensorList(LazyRows[ListRows], NDArrayOperatorsMixin):
         return _wrapped(indexing.list_item(self._rows, unwrapped(key)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc is np.matmul and method == "__call__":
+            return dispatch(ufunc, inputs, options)
         if method != "__call__" or ufunc.signature or options.keys() & {"out", "where"}:
             raise TypeError(
                 f"a TensorList takes element-wise ufuncs called without out= or where=, and this "
@@ -266,11 +274,15 @@ class TensorList(LazyRows[ListRows], NDArrayOperatorsMixin):
         outputs = [partial(_one_output, ufunc=function, output=i) for i in range(ufunc.nout)]
         return tuple(TensorList(map_values(ufunc.__name__, one, *operands)) for one in outputs)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return dispatch(function, args, options)
+
     def _not_in_place(self, other: Any) -> Any:
         return NotImplemented  # so that Python evaluates ``rows += 1`` as ``rows = rows + 1``
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = _not_in_place
     __ipow__ = __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = _not_in_place
+    __imatmul__ = _not_in_place
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         table = collecting.as_table(self._rows, canonical=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from daskops.graph.arrays import as_dense, inner_shape
-from daskops.kernels import within_rows
+from daskops.kernels import lookups, sorting, within_rows
 from daskops.kernels.arrays import DType, NDArray, Shape, wide_enough
 from daskops.kernels.block import Block
 from daskops.kernels.list_type import ListType
@@ -47,7 +47,7 @@ SLICE = Operation(
     new_lengths=_sliced_lengths,
     result=unchanged,
 )
-STRIDED_SLICE = replace(SLICE, scratch=Scratch(per_value=16, per_row=48))
+STRIDED_SLICE = replace(SLICE, scratch=Scratch(per_value=8, per_row=48))
 
 
 def _compress(block: Block, mask: Block) -> Block:
@@ -61,7 +61,6 @@ MASK = Operation(
     lengths=Lengths.FROM_VALUES,
     result=unchanged,
     takes_nested=True,
-    scratch=Scratch(per_value=8),
 )
 
 
@@ -71,7 +70,7 @@ def _taken_entry(entry: Entry, *_: Entry, empty: NDArray | None, **__: Any) -> E
 
 
 def _take_many(block: Block, indices: Block, empty: NDArray | None) -> Block:
-    return indices.with_values(within_rows.take(block, indices.values, indices.lengths, empty))
+    return indices.with_values(lookups.take_within(block, indices.values, indices.lengths, empty))
 
 
 def _define_take(row: NDArray, indices: NDArray, empty: NDArray | None) -> NDArray:
@@ -89,7 +88,6 @@ TAKE = Operation(
     result=_taken_entry,
     follows=1,
     needs_same_lengths=False,
-    scratch=Scratch(per_value=44, per_row=16),
 )
 
 
@@ -98,7 +96,7 @@ def _take_one(
 ) -> NDArray:
     indices = np.full(len(block), same) if indices is None else indices
     ones = np.ones(len(block), np.int64)
-    out = within_rows.take(block, indices[:, 0] if keepdims else indices, ones, empty)
+    out = lookups.take_within(block, indices[:, 0] if keepdims else indices, ones, empty)
     return out[:, None] if keepdims else out
 
 
@@ -121,25 +119,30 @@ TAKE_ONE = Operation(
     definition=_define_take_one,
     lengths=Lengths.REMOVED,
     result=_one_entry,
-    scratch=Scratch(per_row=56),
 )
 
-# Rows of one length are sorted together, through the positions of their values.
-_SORTING = Scratch(per_value=16, per_row=32)
+
+def _define_argsort(row: NDArray, descending: bool) -> NDArray:
+    if row.ndim > 1:
+        lanes = [_define_argsort(row[:, i], descending) for i in range(row.shape[1])]
+        return np.stack(lanes, axis=1) if lanes else np.empty(row.shape, np.int64)
+    comparable = [i for i in range(len(row)) if row[i] == row[i]]
+    order = sorted(comparable, key=row.__getitem__, reverse=descending)
+    return np.array(order + [i for i in range(len(row)) if row[i] != row[i]], np.int64)
+
+
+def _define_sort(row: NDArray, descending: bool) -> NDArray:
+    return np.take_along_axis(row, _define_argsort(row, descending), axis=0)
+
+
 SORT = Operation(
     name="sort",
-    kernel=within_rows.sort,
-    definition=lambda row: np.sort(row, axis=0),
+    kernel=sorting.sort,
+    definition=_define_sort,
     lengths=Lengths.SAME,
-    scratch=_SORTING,
+    takes_nested=True,
 )
-ARGSORT = Operation(
-    name="argsort",
-    kernel=within_rows.argsort,
-    definition=lambda row: np.argsort(row, axis=0, kind="stable"),
-    lengths=Lengths.SAME,
-    scratch=_SORTING,
-)
+ARGSORT = replace(SORT, name="argsort", kernel=sorting.argsort, definition=_define_argsort)
 
 
 def slicing(window: slice) -> tuple[Call, list[PerRow]]:
