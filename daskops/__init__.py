@@ -28,6 +28,7 @@ __all__ = [
     "from_arrow",
     "from_dataframe",
     "gather",
+    "group_rows",
     "imag",
     "is_finite",
     "is_inf",

@@ -26,7 +26,7 @@ from daskops.ops.lists import (
 from daskops.ops.predicates import is_finite, is_inf, is_nan
 from daskops.ops.rows import cartesian, combinations, embedding_bag, frame, gather, map_rows
 from daskops.ragged.feed import Batch
-from daskops.ragged.functions import batches, concatenate, pack, pad, tensor_list
+from daskops.ragged.functions import batches, concatenate, group_rows, pack, pad, tensor_list
 from daskops.ragged.table import Table
 from daskops.ragged.tensor_list import TensorList
 from daskops.storage.secrets import without_credentials

@@ -109,7 +109,10 @@ CASES = {
     "cumprod": (REAL, lambda draw, x: np.cumprod(x, axis=1)),
     "diff": (ANY, lambda draw, x: np.diff(x, small(draw), axis=1, prepend=x.dtype.type(1))),
     "unwrap": (REAL, lambda draw, x: np.unwrap(x, axis=1, period=draw(st.sampled_from([6, 0.7])))),
-    "fft": (ANY, lambda draw, x: np.fft.ifft(np.fft.fft(x, draw(st.sampled_from([None, 4])), 1), axis=1)),
+    "fft": (
+        ANY,
+        lambda draw, x: np.fft.ifft(np.fft.fft(x, draw(st.sampled_from([None, 4])), 1), axis=1),
+    ),
     "rfft": (REAL, lambda draw, x: np.fft.rfft(x, axis=1, norm="ortho")),
     "join": (ANY, lambda draw, x: np.concatenate([x, do.pad(x, 2), x[:, 1:].astype("f4")], axis=1)),
     "frame": (ANY, lambda draw, x: do.frame(x, small(draw), small(draw))),
@@ -122,10 +125,21 @@ CASES = {
             draw(st.sampled_from(["sum", "mean", "max"])),
         ),
     ),
-    "combinations": (ANY, lambda draw, x: draw(st.sampled_from(do.combinations(x[:, :9], small(draw))))),
+    "combinations": (
+        ANY,
+        lambda draw, x: draw(st.sampled_from(do.combinations(x[:, :9], small(draw)))),
+    ),
     "cartesian": (ANY, lambda draw, x: draw(st.sampled_from(do.cartesian(x, x[:, 1:4])))),
-    "map_rows": (ANY, lambda draw, x: do.map_rows(lambda a, n: a[: n // 2], x, x.lengths, element_shape=(None, *x.element_shape[1:]))),
-    "pad": (ANY, lambda draw, x: do.pad(x, small(draw), 1, side=draw(st.sampled_from(["left", "right"])))),
+    "map_rows": (
+        ANY,
+        lambda draw, x: do.map_rows(
+            lambda a, n: a[: n // 2], x, x.lengths, element_shape=(None, *x.element_shape[1:])
+        ),
+    ),
+    "pad": (
+        ANY,
+        lambda draw, x: do.pad(x, small(draw), 1, side=draw(st.sampled_from(["left", "right"]))),
+    ),
     "stack": (ANY, lambda draw, x: do.tensor_list_stack(x[x.lengths > 1][:, :2])),
     "quantile": (["int8", "float32", "float64"], quantile),
     "median": (REAL, reduction(np.median)),
@@ -133,7 +147,7 @@ CASES = {
     **{name: (ANY, reduction(getattr(np, name))) for name in ["sum", "prod", "nansum", "any"]},
     **{name: (REAL, reduction(getattr(np, name))) for name in ["nanmean", "nanmin", "nanmax"]},
     **{name: (REAL, method(name)) for name in ["mean", "std", "min", "argmax"]},
-}  # fmt: skip
+}
 
 
 def draw_list(draw, dtypes):

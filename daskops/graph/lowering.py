@@ -62,7 +62,9 @@ def graph_of(end: Stream) -> HighLevelGraph:
             layers |= stream.graph.layers
             dependencies |= stream.graph.dependencies
             continue
-        if not stream.layers:
+        if not stream.layers or (
+            isinstance(stream, Exchanged) and stream.exchange.follows_scheduler
+        ):
             stream.layers.update(_make_layers(stream))
         for name, (layer, needed) in stream.layers.items():
             layers[name], dependencies[name] = layer, needed

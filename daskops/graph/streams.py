@@ -52,6 +52,8 @@ class Exchange(ABC):
     label: str
     token: str
     count: int
+    follows_scheduler = False
+    """Whether its tasks depend on the current scheduler, and so are made anew for each graph."""
 
     @abstractmethod
     def tasks(self, name: str, inputs: Sequence[Stream]) -> dict[Any, GraphNode]:

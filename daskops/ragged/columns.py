@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskops.arrow import chunks, export
+from daskops.arrow.chunks import Chunk
 from daskops.arrow.nesting import is_list, items_of, level_of, make_lists, make_struct, storage_of
 from daskops.graph import streams
 from daskops.graph.cuts import Move
@@ -45,6 +46,10 @@ class Column(ABC):
     @abstractmethod
     def contents(self) -> list[Stream]:
         """The streams that hold all that is in it."""
+
+    @abstractmethod
+    def no_rows(self) -> list[Chunk]:
+        """A block of each of its `contents`, with no rows."""
 
     @abstractmethod
     def with_contents(self, held: Iterator[Stream]) -> "Column":
@@ -85,6 +90,9 @@ class ArrayColumn(Column):
 
     def contents(self) -> list[Stream]:
         return [self.stream]
+
+    def no_rows(self) -> list[Chunk]:
+        return [np.empty((0, *self.inner), self.dtype)]
 
     def with_contents(self, held: Iterator[Stream]) -> "ArrayColumn":
         return replace(self, stream=next(held))
@@ -189,6 +197,9 @@ class ListColumn(Column):
     def contents(self) -> list[Stream]:
         return [self.data]
 
+    def no_rows(self) -> list[Chunk]:
+        return [self.type.no_rows()]
+
     def with_contents(self, held: Iterator[Stream]) -> "ListColumn":
         data = next(held)
         outline = streams.apply("outline", Block.outline, data)
@@ -236,6 +247,9 @@ class StructColumn(Column):
 
     def contents(self) -> list[Stream]:
         return [stream for column in self.fields.values() for stream in column.contents()]
+
+    def no_rows(self) -> list[Chunk]:
+        return [chunk for column in self.fields.values() for chunk in column.no_rows()]
 
     def with_contents(self, held: Iterator[Stream]) -> "StructColumn":
         return StructColumn({name: own.with_contents(held) for name, own in self.fields.items()})

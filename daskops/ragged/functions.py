@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 
 from daskops import settings
-from daskops.ragged import build, dense, feed, joining, packing
+from daskops.ragged import build, dense, feed, joining, ordering, packing
 from daskops.ragged import concatenate as appending
 from daskops.ragged.collecting import WINDOW
 from daskops.ragged.rows import ListRows
@@ -69,6 +69,24 @@ def concatenate(lists: Iterable[Any], axis: int = 0) -> Any:
     if axis != 1:
         raise ValueError(f"tables are joined along axis 0 or 1, not {axis!r}")
     return Table(joining.join_tables(parts))
+
+
+def group_rows(table: Table, by: Iterable[str] | str) -> Table:
+    """One row for each key, in ascending order, with every other column as a list in its order.
+
+    `by` is a column's name, or several. Null and NaN are one key, the last. The keys are computed
+    now, and the number of groups is unknown until ``compute_chunk_sizes``.
+
+    Examples
+    --------
+    >>> hits = do.table({"event": [8, 7, 8], "energy": [0.5, 1.5, 2.5]})
+    >>> do.group_rows(hits, "event").compute().to_pydict()
+    {'event': [7, 8], 'energy': [[1.5], [0.5, 2.5]]}
+    """
+    if not isinstance(table, Table):
+        raise TypeError(f"group_rows takes a Table, not {type(table).__name__}; see daskops.table")
+    names = [by] if isinstance(by, str) else list(by)
+    return Table(ordering.group_rows(rows_or_table(table, "group_rows"), names))
 
 
 def pad(

@@ -10,7 +10,7 @@ import numpy as np
 from daskops.graph import select
 from daskops.graph.align import line_up
 from daskops.graph.arrays import as_dense
-from daskops.ragged import list_columns, parts, sizing, within
+from daskops.ragged import list_columns, moving, parts, within
 from daskops.ragged.chosen import choose_in_table
 from daskops.ragged.columns import ArrayColumn, ListColumn
 from daskops.ragged.list_columns import Chooser, calling, choose_in, table_of
@@ -29,7 +29,7 @@ def choose_rows(rows: AnyRows, key: Any) -> AnyRows:
     if array.ndim == 1 and array.dtype == bool:
         return rows.moved(select.by_mask(rows.cuts, line_up(array, rows.cuts, "the mask")))
     if array.ndim == 1 and (array.dtype.kind in "iu" or not array.size):
-        return sizing.take_rows(rows, np.asarray(array))
+        return moving.take_rows(rows, np.asarray(array))
     if array.dtype.kind in "biu":
         raise IndexError(f"rows are chosen by a 1-D array, not one of shape {array.shape}")
     advice = f"; a kept column is rows.column({key!r})" if isinstance(key, str) else ""

@@ -1,11 +1,12 @@
 """What a `Table` and a `TensorList` have in common."""
 
+from collections.abc import Iterable
 from typing import Any, Generic, NoReturn, Self
 
 from daskops import settings
 from daskops.graph.cluster import check_environment
-from daskops.ragged import assembling, display, sizing, windowing
-from daskops.ragged.rows import AnyRows, Rows
+from daskops.ragged import assembling, display, duplicates, moving, ordering, sizing, windowing
+from daskops.ragged.rows import AnyRows, ListRows, Rows, find_column
 from daskops.ragged.shapes import at_least
 
 
@@ -41,6 +42,43 @@ class LazyRows(Generic[AnyRows]):
         size = at_least(size, 1, "size")
         step = size if step is None else at_least(step, 1, "step")
         return type(self)(windowing.windows(self._rows, size, step))
+
+    def shuffle(self, seed: Any) -> Self:
+        """All rows in a uniformly random order, which depends on the seed and their number alone.
+
+        Every column is moved, so choose columns first. Unknown sizes are computed now.
+        """
+        return type(self)(moving.shuffle(self._rows, seed))
+
+    def sort_by(self, key: Any, descending: bool = False) -> Self:
+        """Sort the rows stably by a column's name, a list of names, or an array of one key a row.
+
+        Null and NaN come last in either direction. The keys are computed now, to cut the blocks.
+        """
+        if isinstance(key, str) or (isinstance(key, list) and key and isinstance(key[0], str)):
+            names = [key] if isinstance(key, str) else key
+            columns = {name: find_column(self._rows, name) for name in names}
+            return type(self)(ordering.sort_by(self._rows, columns, descending))
+        name = max(self.columns, key=len, default="") + " key"
+        rows = assembling.with_columns(self._rows, {name: unwrapped(key)})
+        others = rows.with_columns({own: rows.columns[own] for own in self.columns})
+        return type(self)(ordering.sort_by(others, {"the key": rows.columns[name]}, descending))
+
+    def drop_duplicates(self, columns: Iterable[str] | str | None = None) -> Self:
+        """The first of each set of equal rows, in their order. Which those are is computed now.
+
+        Only `columns` are compared: by default all of a table's, or a list's values. Among a
+        list's kept columns, its own name stands for its values. NaN equals NaN, and null null.
+        """
+        rows = self._rows
+        front = {rows.name: rows.front.changed()} if isinstance(rows, ListRows) else {}
+        if columns is None:
+            compared = list((front or rows.columns).values())
+        else:
+            named = rows.with_columns({**front, **rows.columns})
+            names = [columns] if isinstance(columns, str) else columns
+            compared = [find_column(named, name) for name in names]
+        return type(self)(duplicates.drop_duplicates(rows, compared))
 
     def rechunk(self, blocksize: int | str = "auto") -> Self:
         """Cut into blocks of about `blocksize`. Rows are weighed now, if they must be."""

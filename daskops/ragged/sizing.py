@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from daskops import settings
-from daskops.graph import running, select, streams
+from daskops.graph import running, streams
 from daskops.graph.cuts import Cuts, Family, Move, recut
 from daskops.graph.running import collect
 from daskops.graph.streams import Stream
@@ -42,6 +42,10 @@ def _map_lists(rows: AnyRows, function: Callable[[ListColumn], ListColumn]) -> A
         return function(column) if isinstance(column, ListColumn) else column
 
     return replace(rows.map_columns(change), stored=rows.stored)
+
+
+def uncounted(rows: AnyRows) -> AnyRows:
+    return _map_lists(rows, lambda column: replace(column, counts=None))
 
 
 def with_counts(rows: AnyRows) -> AnyRows:
@@ -190,25 +194,6 @@ def room_for_entries(rows: ListRows, nbytes: int) -> Move | None:
     ):
         return None
     return _splitting(cuts, in_steps(cuts.measure(), most // _TOLERATED_EXCESS))
-
-
-def _weights_at(rows: Rows, positions: NDArray) -> NDArray:
-    distinct, places = np.unique(positions, return_inverse=True)
-    blocks = select.blocks_holding(rows.cuts, distinct)
-    edges = np.concatenate([[0], np.flatnonzero(np.diff(blocks)) + 1, [len(distinct)]])
-    chosen = select.by_positions(rows.cuts, distinct, edges).stream(row_bytes(rows))
-    return np.concatenate(collect(chosen))[places]
-
-
-def take_rows(rows: AnyRows, indices: NDArray) -> AnyRows:
-    """The rows at some positions. They are weighed now, unless they are sure to fit in a block."""
-    positions = select.positions_within(rows.cuts, indices)
-    edges = np.array([0, len(positions)])
-    if len(positions) > 1:
-        blocks = np.unique(select.blocks_holding(rows.cuts, positions))
-        if len(blocks) > 1 or len(np.unique(positions)) < len(positions):
-            edges = cut_rows(_weights_at(rows, positions), rows.cuts.blocksize)
-    return rows.moved(select.by_positions(rows.cuts, positions, edges))
 
 
 def persist(rows: AnyRows) -> AnyRows:

@@ -134,6 +134,9 @@ class StoredColumn(Column):
     def contents(self) -> list[Stream]:
         return [self.arrow()]
 
+    def no_rows(self) -> list[chunks.Chunk]:
+        return [pa.nulls(0, self.stored_field.type)]
+
     def with_contents(self, held: Iterator[Stream]) -> "StoredColumn":
         return StreamedColumn(next(held), self.stored_field, self.is_sized)
 

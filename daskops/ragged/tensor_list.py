@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from daskops.arrow.names import no_such_column
 from daskops.kernels.arrays import DType, NDArray, PartialShape
 from daskops.kernels.memory import copied
-from daskops.ragged import along, collecting, indexing, parts, user_functions, within
+from daskops.ragged import along, collecting, duplicates, indexing, parts, user_functions, within
 from daskops.ragged.elementwise import map_values
 from daskops.ragged.lazy import LazyRows, unwrapped
 from daskops.ragged.numpy_protocol import dispatch
@@ -140,6 +140,10 @@ class TensorList(LazyRows[ListRows], NDArrayOperatorsMixin):
         """Each value's position in its row, as int64. No value is read for it."""
         rows = self._rows.with_front(only_lengths(self._rows.front))
         return _wrapped(apply(Call(along.LOCAL_INDEX), rows))
+
+    def hash(self) -> da.Array:
+        """A uint64 for each row, of its values, shape and null mark. No release will change it."""
+        return duplicates.hashes(self._rows)
 
     def take_along_axis(self, indices: Any, empty: Any = None) -> Any:
         """Index each row: an integer `TensorList` gives a list, and one index a row an array.

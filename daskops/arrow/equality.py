@@ -1,0 +1,102 @@
+"""Find equal rows among Arrow arrays of any type. Null equals null, and NaN equals NaN."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskops.arrow import chunks
+from daskops.arrow.layout import number_dtype
+from daskops.arrow.nesting import is_list, items_of, level_of, list_offsets, nulls_of, storage_of
+from daskops.arrow.unpack import numbers
+from daskops.kernels import hashing
+from daskops.kernels.arrays import NDArray
+from daskops.kernels.runs import keep_marked
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    """The same entries as numbers, large binary, lists, structs or nulls."""
+    array = storage_of(array)
+    own = array.type
+    if pa.types.is_run_end_encoded(own):
+        return _plain(pc.run_end_decode(array))
+    if pa.types.is_map(own):
+        return array.cast(pa.list_(own.field(0)))
+    if is_list(own) or pa.types.is_struct(own) or pa.types.is_null(own):
+        return array
+    if number_dtype(own) is not None:
+        return array
+    if own.num_fields:
+        raise TypeError(f"entries of the type {own} cannot be compared")
+    is_fixed = chunks.fixed_bytes(own) is not None
+    return (array.view(pa.binary(own.byte_width)) if is_fixed else array).cast(pa.large_binary())
+
+
+def _is_null(array: pa.Array) -> NDArray:
+    marks = nulls_of(array)
+    return np.zeros(len(array), bool) if marks is None else marks
+
+
+def _words(array: pa.Array) -> NDArray:
+    """An integer for each entry, the same for equal ones in any block."""
+    array = _plain(array)
+    if is_list(array.type):
+        return hashing.hash_lists(_words(items_of(array)), level_of(array))
+    if number_dtype(array.type) is not None:
+        return hashing.as_integers(numbers(array)[0])  # a null is 0
+    if pa.types.is_struct(array.type) and array.type.num_fields:
+        words = hashing.hash_together([_words(field) for field in array.flatten()])
+    elif array.type == pa.large_binary():
+        data = np.frombuffer(array.buffers()[2] or b"", np.uint8)
+        words = hashing.hash_bytes(data, list_offsets(array))
+    else:
+        words = np.zeros(len(array), np.uint64)
+    return np.where(_is_null(array), hashing.NULL, words)
+
+
+def hash_columns(columns: Sequence[pa.Array]) -> NDArray:
+    return hashing.hash_together([_words(column) for column in columns])
+
+
+def _lists_are_equal(left: pa.Array, right: pa.Array) -> NDArray:
+    lengths = level_of(left).lengths
+    are_equal = lengths == level_of(right).lengths
+    if not are_equal.all():
+        rows = np.flatnonzero(are_equal)
+        are_equal[rows] = _lists_are_equal(chunks.take(left, rows), chunks.take(right, rows))
+        return are_equal
+    differs = ~_are_equal(items_of(left), items_of(right))
+    return keep_marked(differs, lengths, differs)[1] == 0 if differs.any() else are_equal
+
+
+def _are_equal(left: pa.Array, right: pa.Array) -> NDArray:
+    left, right = _plain(left), _plain(right)
+    are_equal = np.ones(len(left), bool)
+    if is_list(left.type):
+        are_equal = _lists_are_equal(left, right)
+    elif number_dtype(left.type) is not None:
+        are_equal = _words(left) == _words(right)
+    elif left.type == pa.large_binary():
+        are_equal = numbers(pc.equal(left, right))[0]
+    elif pa.types.is_struct(left.type):
+        for fields in zip(left.flatten(), right.flatten()):
+            are_equal &= _are_equal(*fields)
+    is_null = _is_null(left)
+    return (is_null == _is_null(right)) & (is_null | are_equal)
+
+
+def first_of_each(columns: Sequence[pa.Array], hashes: NDArray) -> NDArray:
+    """Mark each row that no earlier one equals. Hashes only say which rows to compare."""
+    is_first = np.zeros(len(hashes), bool)
+    waiting = np.argsort(hashes, kind="stable")
+    while len(waiting):
+        own = hashes[waiting]
+        leads = np.concatenate([[True], own[1:] != own[:-1]])
+        is_first[waiting[leads]] = True
+        leaders, waiting = waiting[leads][np.cumsum(leads) - 1][~leads], waiting[~leads]
+        are_equal = np.ones(len(waiting), bool)
+        for column in columns if len(waiting) else ():
+            are_equal &= _are_equal(chunks.take(column, waiting), chunks.take(column, leaders))
+        waiting = waiting[~are_equal]
+    return is_first

@@ -1,0 +1,65 @@
+"""Pass parcels from block to block with distributed's peer-to-peer shuffle.
+
+Its only public entry is the DataFrame's, so a parcel travels as one row of a DataFrame.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from dask.task_spec import GraphNode, Task, TaskRef
+
+from daskops.arrow.nesting import from_numbers
+from daskops.arrow.parcels import open_parcels, parcels_of
+from daskops.graph.streams import Bundle
+from daskops.kernels.arrays import NDArray
+from daskops.kernels.memory import joined
+from daskops.kernels.runs import offsets_of
+
+
+def _as_frame(source: int, parcels: Sequence[tuple[int, pa.Buffer]]) -> pd.DataFrame:
+    data = joined([np.empty(0, np.uint8), *(np.frombuffer(own, np.uint8) for _, own in parcels)])
+    offsets = from_numbers(offsets_of([len(own) for _, own in parcels]))
+    buffers = [None, offsets.buffers()[1], pa.py_buffer(data)]
+    payload = pa.Array.from_buffers(pa.large_binary(), len(parcels), buffers)
+    return pd.DataFrame(
+        {
+            "destination": np.array([destination for destination, _ in parcels], np.int64),
+            "source": np.full(len(parcels), source),
+            "payload": pd.arrays.ArrowExtensionArray(payload),
+        }
+    )
+
+
+def _send(source: int, addressed: tuple[Bundle, NDArray]) -> pd.DataFrame:
+    return _as_frame(source, list(parcels_of(*addressed)))
+
+
+def _receive(frame: pd.DataFrame, no_rows: Bundle) -> Any:
+    payload = frame["payload"].array.__arrow_array__()
+    parcels = [scalar.as_buffer() for scalar in payload]
+    return open_parcels([parcels[i] for i in np.argsort(frame["source"].to_numpy())], no_rows)
+
+
+def shuffle_tasks(
+    name: str, sources: Sequence[Any], count: int, no_rows: Bundle
+) -> dict[Any, GraphNode]:
+    sends = [Task((f"send-{name}", i), _send, i, TaskRef(key)) for i, key in enumerate(sources)]
+    with dask.config.set({"dataframe.convert-string": False}):
+        frames = dd.from_graph(
+            {task.key: task for task in sends},
+            _as_frame(0, []),
+            (None,) * (len(sends) + 1),
+            [task.key for task in sends],
+            f"parcels-{name}",
+        )
+        divisions = [*range(count), count - 1]
+        arrived = frames.set_index("destination", divisions=divisions, shuffle_method="p2p")
+        arrived = arrived.optimize()
+        tasks = dict(arrived.__dask_graph__())
+    keys = enumerate(arrived.__dask_keys__())
+    return tasks | {(name, i): Task((name, i), _receive, TaskRef(key), no_rows) for i, key in keys}

@@ -1,0 +1,48 @@
+"""The one way that rows go from every block to every other: each is sent to a block."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dask.task_spec import GraphNode
+
+from daskops.arrow import chunks
+from daskops.graph import streams
+from daskops.graph.align import check_size
+from daskops.graph.cluster import current_client
+from daskops.graph.spill import spill_tasks
+from daskops.graph.streams import Bundle, Exchange, Stream
+from daskops.kernels.arrays import NDArray
+
+
+class _Shuffle(Exchange):
+    label = "shuffle"
+    follows_scheduler = True
+
+    def __init__(self, token: str, count: int, no_rows: Bundle) -> None:
+        self.token, self.count, self._no_rows = token, count, no_rows
+
+    def tasks(self, name: str, inputs: Sequence[Stream]) -> dict[Any, GraphNode]:
+        sources = [(inputs[0].name, i) for i in range(inputs[0].count)]
+        if current_client() is None:
+            return spill_tasks(name, sources, self.count, self._no_rows)
+        from daskops.graph.peer_to_peer import shuffle_tasks  # imports pandas
+
+        return shuffle_tasks(name, sources, self.count, self._no_rows)
+
+
+def _addressed(bundle: Bundle, destinations: NDArray) -> Bundle:
+    for chunk in bundle:
+        check_size(len(destinations), chunks.count_rows(chunk), "the key")
+    return Bundle((bundle, destinations))
+
+
+def _staying(addressed: Bundle) -> Bundle:
+    return addressed[0]
+
+
+def send_rows(bundles: Stream, destinations: Stream, count: int, no_rows: Bundle) -> Stream:
+    """`count` blocks, each with the rows whose destination is its number, in their old order."""
+    addressed = streams.apply("address", _addressed, bundles, destinations)
+    if bundles.count == count == 1:
+        return streams.apply("stay", _staying, addressed)
+    return streams.exchanged(_Shuffle(f"{addressed.name} {count}", count, no_rows), addressed)

@@ -1,0 +1,74 @@
+"""64-bit hashes of rows. Both zeros are one value, and so are all NaNs. See docs/formats.md."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from daskops.kernels.arrays import NDArray, is_float, kernel_input
+from daskops.kernels.block import Block, Level
+from daskops.kernels.memory import allocate, copied
+
+NULL = np.uint64(0x6E756C6C206D6172)
+
+
+def _loops() -> Any:
+    from daskops.kernels import hashing_jit
+
+    return hashing_jit
+
+
+def random_keys(first: int, count: int, keys: NDArray) -> NDArray:
+    """A different key for each of some row numbers, in an order that two random words decide."""
+    out = allocate(count, np.uint64)
+    _loops().hash_numbers(first, kernel_input(keys), out)
+    return out
+
+
+def as_integers(values: NDArray) -> NDArray:
+    """Flat integers that are equal where the numbers are: one each, or two if they are complex."""
+    if values.dtype.kind in "biu":
+        native = values.astype(values.dtype.newbyteorder("="), copy=False).reshape(-1)
+        return native.view(np.uint8) if values.dtype == bool else native
+    if values.dtype.kind != "c" and not is_float(values.dtype):
+        raise TypeError(f"a hash needs numbers or bools, not {values.dtype}")
+    wide = copied(values, complex if values.dtype.kind == "c" else float).reshape(-1).view(float)
+    wide += 0.0
+    np.copyto(wide, np.nan, where=np.isnan(wide))
+    return wide.view(np.uint64)
+
+
+def hash_lists(integers: NDArray, level: Level) -> NDArray:
+    if level.lengths.sum() != len(integers):
+        raise ValueError("a block's lengths do not match its values")
+    out = allocate(len(level.lengths), np.uint64)
+    _loops().hash_runs(kernel_input(integers), kernel_input(level.lengths), out)
+    if level.is_null is not None:
+        out[level.is_null] = NULL
+    return out
+
+
+def hash_together(parts: Sequence[NDArray]) -> NDArray:
+    """For each row, the hash of a list of its entry in each part."""
+    words = np.stack([part.astype(np.uint64) for part in parts], axis=1).reshape(-1)
+    return hash_lists(words, Level(np.full(len(parts[0]), len(parts))))
+
+
+def hash_bytes(data: NDArray, offsets: NDArray) -> NDArray:
+    out = allocate(len(offsets) - 1, np.uint64)
+    _loops().hash_bytes(kernel_input(data), kernel_input(offsets), out)
+    return out
+
+
+def hash_rows(block: Block) -> NDArray:
+    *outer, last = block.levels
+    inner = block.values.shape[1:]
+    words = math.prod(inner) * (2 if block.values.dtype.kind == "c" else 1)
+    hashes = hash_lists(as_integers(block.values), last._replace(lengths=last.lengths * words))
+    if inner:
+        sizes = [np.broadcast_to(size, len(hashes)) for size in inner]
+        hashes = np.where(last.null_mask(), NULL, hash_together([hashes, last.lengths, *sizes]))
+    for level in reversed(outer):
+        hashes = hash_lists(hashes, level)
+    return hashes
