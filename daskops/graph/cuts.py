@@ -114,7 +114,7 @@ class Cuts:
         return self is other or (self.sizes is not None and self.sizes == other.sizes)
 
 
-def _not_carried(counts: Counts) -> None:
+def _not_carried(counts: Sequence[int]) -> None:
     return None
 
 
@@ -126,7 +126,7 @@ class Move:
     """The cuts afterwards."""
     stream: Callable[[Stream], Stream]
     """Does it to one stream."""
-    carried: Callable[[Counts], Counts | None] = _not_carried
+    carried: Callable[[Sequence[int]], Sequence[int] | None] = _not_carried
     """Given a count for each old block, that of each new one, if it follows."""
     asks_for_sizes: bool = False
     """Whether a list that is first taken afterwards should have its values counted."""

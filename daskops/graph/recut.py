@@ -92,7 +92,7 @@ class Gather(Exchange):
             return streams.apply(self.label, _assemble, stream, each=self.recipes, token=self.token)
         return streams.exchanged(self, stream)
 
-    def carried(self, counts: Counts) -> Counts | None:
+    def carried(self, counts: Sequence[int]) -> Counts | None:
         """A number for each old block, summed for each new one, unless a block is split."""
         parts = [recipe.parts for recipe in self.recipes]
         if any(part.selector is not None for own in parts for part in own):

@@ -20,7 +20,8 @@ from daskops.io import read_tasks
 from daskops.io.catalog import Catalog, ColumnInFiles
 from daskops.io.plan import Layouts, Plan, Resolved
 from daskops.kernels.extents import without_empty
-from daskops.ragged.columns import Column, LevelCounts, ListColumn, StructColumn
+from daskops.ragged.columns import Column, ListColumn, StructColumn
+from daskops.ragged.counts import LevelCounts
 from daskops.ragged.rows import ListRows, Rows, fields_of, find_column
 from daskops.ragged.sizing import with_counts
 from daskops.ragged.stored import StoredColumn, lists_from
@@ -175,7 +176,7 @@ def read_list(
         front = replace(front, stored=stored)
     columns = {kept: _FileColumn(scan, kept) for kept in keep}
     rows = ListRows(cuts=scan.cuts, columns=columns, front=front, name=name).moved(move)
-    return rows.with_front(rows.front.counted()) if known_sizes else rows
+    return rows.with_front(rows.front.promising_counts()) if known_sizes else rows
 
 
 def _holds_records(column: ColumnInFiles, options: ListOptions) -> bool:

@@ -91,21 +91,27 @@ def _infinity_bits(block: Any) -> np.uint16 | None:
     return None
 
 
+def _classify(test: np.ufunc, block: Any) -> Any:
+    return (
+        test(block, out=allocate(block.shape, bool)) if type(block) is np.ndarray else test(block)
+    )
+
+
 def is_inf(block: Any) -> Any:
     if (infinity := _infinity_bits(block)) is None:
-        return np.isinf(block)
+        return _classify(np.isinf, block)
     return _half_bits_between(block, infinity, infinity)
 
 
 def is_nan(block: Any) -> Any:
     if (infinity := _infinity_bits(block)) is None:
-        return np.isnan(block)
+        return _classify(np.isnan, block)
     return _half_bits_between(block, infinity + np.uint16(1), _MAGNITUDE_BITS)
 
 
 def is_finite(block: Any) -> Any:
     if (infinity := _infinity_bits(block)) is None:
-        return np.isfinite(block)
+        return _classify(np.isfinite, block)
     return _half_bits_between(block, np.uint16(0), infinity - np.uint16(1))
 
 

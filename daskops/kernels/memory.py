@@ -5,6 +5,7 @@ be faulted in again, page by page. Freed buffers are kept here instead, until th
 """
 
 import math
+import mmap
 import os
 import threading
 import time
@@ -116,10 +117,31 @@ if hasattr(os, "register_at_fork"):
 def allocate(shape: int | Shape, dtype: npt.DTypeLike) -> NDArray:
     """Like ``np.empty``."""
     dtype = np.dtype(dtype)
-    size = math.prod(map(int, shape if isinstance(shape, tuple) else [shape])) * dtype.itemsize
+    size = (math.prod(map(int, shape)) if isinstance(shape, tuple) else int(shape)) * dtype.itemsize
     if size < _SMALLEST_POOLED or dtype.hasobject:
         return np.empty(shape, dtype)
     return POOL.lend(size).view(dtype).reshape(shape)
+
+
+class Workspace:
+    """Bytes that are used again and again, and so stay in the processor's cache."""
+
+    def __init__(self) -> None:
+        self._bytes = np.empty(0, np.uint8)
+
+    def take(self, size: int) -> NDArray:
+        if size > len(self._bytes):
+            self._bytes = allocate(size + size // 8, np.uint8)
+        return self._bytes[:size]
+
+
+def rarely_marked(size: int) -> NDArray:
+    """Bools that are all false, and cost neither time nor memory where they are left so."""
+    return (
+        np.zeros(size, bool)
+        if size < _SMALLEST_POOLED
+        else np.frombuffer(mmap.mmap(-1, size), bool)
+    )
 
 
 def filled(shape: int | Shape, value: NDArray) -> NDArray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from daskops.kernels import elementwise as kernels
 from daskops.kernels.arrays import DType, part_dtype
-from daskops.ops.elementwise import Operand, as_operand, map_kernel
+from daskops.ops.elementwise import Operand, as_operand, map_kernel, noting_view
 from daskops.ragged.shapes import as_dtype
 
 
@@ -26,7 +26,9 @@ def _to_real(kernel: Callable[..., Any], value: Any, tout: Any) -> Any:
     dtype = part_dtype(operand.dtype).newbyteorder("=") if tout is None else as_dtype(tout)
     if dtype not in (np.float32, np.float64):
         raise TypeError(f"tout must be float32 or float64, not {dtype}")
-    return map_kernel(kernel.__name__, partial(kernel, tout=dtype), dtype, operand)
+    name = kernel.__name__
+    result = map_kernel(name, partial(kernel, tout=dtype), dtype, operand)
+    return noting_view(result, operand, name) if name in ("real", "imag") else result
 
 
 def real(input: Any, tout: Any = None) -> Any:

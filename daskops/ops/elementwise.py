@@ -9,12 +9,14 @@ import numpy as np
 from dask.array.utils import meta_from_array
 
 from daskops.graph.cluster import check_environment
-from daskops.kernels.arrays import DType
+from daskops.kernels.arrays import DType, part_dtype
 from daskops.ragged.elementwise import map_values
 from daskops.ragged.lazy import unwrapped
 from daskops.ragged.tensor_list import TensorList
 
 Operand = da.Array | TensorList
+
+_VIEW = "_daskops_view"
 
 
 def as_operand(value: Any) -> Operand:
@@ -31,11 +33,29 @@ def _on_block(*blocks: Any, kernel: Callable[..., Any]) -> Any:
     return kernel(*(np.asarray(block) if np.isscalar(block) else block for block in blocks))
 
 
+def noting_view(result: Any, whole: Any, part: str) -> Any:
+    """Note that an array is a copy of the "real" or "imag" part of another.
+
+    A chunk has to be a copy, since Dask would not know that a view keeps the whole alive. But an
+    op that follows can work on a view, and then no copy is made.
+    """
+    if isinstance(result, da.Array) and result.dtype == part_dtype(whole.dtype):
+        setattr(result, _VIEW, (result.name, whole.copy(), part))
+    return result
+
+
+def _on_part(block: Any, kernel: Callable[..., Any], part: str) -> Any:
+    return kernel(getattr(block, part))
+
+
 def map_kernel(name: str, kernel: Callable[..., Any], dtype: DType, *operands: Operand) -> Any:
     """Arrays among the operands must be chunked alike."""
     if any(isinstance(operand, TensorList) for operand in operands):
         return TensorList(map_values(name, kernel, *map(unwrapped, operands)))
     check_environment()
+    noted_name, whole, part = getattr(operands[0], _VIEW, (None, None, None))
+    if len(operands) == 1 and noted_name == operands[0].name:  # assigning to it changes its name
+        return map_kernel(name, partial(_on_part, kernel=kernel, part=part), dtype, whole)
     meta = meta_from_array(operands[0]).real.astype(dtype)  # of the blocks' own library
     axes = tuple(range(meta.ndim))
     # What map_blocks builds, less its concatenate=True, which stops it fusing with arithmetic.

@@ -18,11 +18,8 @@ from daskops.graph.running import collect
 from daskops.graph.streams import Stream
 from daskops.kernels.arrays import DType, NDArray, Shape, item_bytes
 from daskops.kernels.block import Block, Level, united_nulls
-from daskops.kernels.extents import Counts
 from daskops.kernels.list_type import ListType
-
-# For each ragged level, what its lengths add up to in each block.
-LevelCounts = tuple[Counts, ...]
+from daskops.ragged.counts import LevelCounts, carried, promised
 
 
 class Column(ABC):
@@ -132,12 +129,11 @@ class ListColumn(Column):
         return self.data if self.outline is None else self.outline
 
     def moved(self, move: Move) -> "ListColumn":
-        carried = [move.carried(level) for level in self.counts or ()]
         return replace(
             self,
             data=move.stream(self.data),
             outline=self.outline and move.stream(self.outline),
-            counts=tuple(filter(None, carried)) or None,
+            counts=carried(self.counts, move),
             stored=self.stored and self.stored.moved(move),
         )
 
@@ -174,6 +170,12 @@ class ListColumn(Column):
         if self.outline is None:
             data = streams.apply("confirm-size", _confirm_counts, data, each=by_block)
         return replace(self, data=data, counts=tuple(zip(*by_block)))
+
+    def promising_counts(self) -> "ListColumn":
+        """Like `counted`, but if the lengths are cheap to have, nothing is computed yet."""
+        if self.counts or self.outline is None:
+            return self.counted()
+        return replace(self, counts=promised(self.counter(), self.type.ragged_rank))
 
     def counted(self) -> "ListColumn":
         return self if self.counts else self.with_counts(collect(self.counter()))

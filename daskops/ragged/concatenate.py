@@ -86,8 +86,8 @@ def _chain_lists(parts: Sequence[ListColumn], sizes: Counts | None, what: str) -
     )
 
 
-def _end_to_end(counts: Sequence[Counts]) -> Counts:
-    return counts[0] + tuple(chain.from_iterable(counts[1:]))
+def _end_to_end(counts: Sequence[Sequence[int]]) -> Counts:
+    return tuple(counts[0]) + tuple(chain.from_iterable(counts[1:]))
 
 
 class _ChainedColumn(StoredColumn):

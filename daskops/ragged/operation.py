@@ -28,6 +28,7 @@ from daskops.kernels.pieces import Scratch, in_pieces
 from daskops.kernels.runs import repeat
 from daskops.ragged import sizing
 from daskops.ragged.columns import ArrayColumn, ListColumn
+from daskops.ragged.counts import are_at_hand
 from daskops.ragged.rows import AnyRows, ListRows, lined_up
 
 
@@ -334,7 +335,7 @@ def per_row(rows: AnyRows, operand: PerRow) -> tuple[ArrayColumn, str]:
 
 
 def _totals_differ(first: ListColumn, other: ListColumn) -> bool:
-    if first.counts is None or other.counts is None:
+    if not (first.counts and other.counts and are_at_hand(first.counts + other.counts)):
         return False
     return sum(first.counts[0]) != sum(other.counts[0])
 
@@ -381,7 +382,7 @@ def _with_room(
         return sizing.room_for_entries(rows, length * size)
     lists = [own for own in operands if isinstance(own, ListColumn)]
     counts, room = lists[operation.follows].counts, max(map(sizing.room_of, lists))
-    value_counts = counts[-1] if counts else None
+    value_counts = counts[-1] if counts and are_at_hand(counts) else None
     if not operation.expands and sizing.has_room(rows.cuts, value_counts, room, size):
         return None
     structure = result_structure(call, operands)

@@ -56,7 +56,7 @@ class ListRows(Rows):
         """What a ragged level's lengths add up to in each block, if that is known."""
         if self.type.length is not None and self.cuts.sizes is not None:
             return tuple(rows * self.type.length for rows in self.cuts.sizes)
-        return self.front.counts[level] if self.front.counts else None
+        return tuple(self.front.counts[level]) if self.front.counts else None
 
     def all_columns(self) -> list[Column]:
         return [self.front, *self.columns.values()]

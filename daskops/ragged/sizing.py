@@ -13,7 +13,6 @@ from daskops.graph.running import collect
 from daskops.graph.streams import Stream
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.extents import (
-    Counts,
     cut_rows,
     in_steps,
     merged_edges,
@@ -157,7 +156,7 @@ def room_of(column: ListColumn) -> int:
     return column.room or max(column.type.value_bytes, 1)
 
 
-def has_room(cuts: Cuts, counts: Counts | None, room: int, value_bytes: int) -> bool:
+def has_room(cuts: Cuts, counts: Sequence[int] | None, room: int, value_bytes: int) -> bool:
     """Whether blocks that were cut for `room` bytes a value are sure to suit wider values."""
     if counts is not None and max(counts) * value_bytes <= _TOLERATED_EXCESS * cuts.blocksize:
         return True

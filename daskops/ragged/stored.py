@@ -102,7 +102,7 @@ class StoredColumn(Column):
 
     def lists(self) -> ListColumn:
         if self.is_sized:
-            self._made["lists"] = self.uncounted_lists().counted()
+            self._made["lists"] = self.uncounted_lists().promising_counts()
         return replace(self.uncounted_lists(), stored=self)
 
     @cached_property

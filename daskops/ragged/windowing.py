@@ -113,5 +113,5 @@ def windows(given: AnyRows, size: int, step: int) -> AnyRows:
     front = changed(rows.front, rows.name)
     assert isinstance(front, ListColumn)
     kept = {name: column.moved(repeating) for name, column in rows.columns.items()}
-    front = front.counted() if rows.front.counts and front.outline else front
+    front = front.promising_counts() if rows.front.counts and front.outline else front
     return replace(rows, cuts=cuts, columns=kept, front=front)

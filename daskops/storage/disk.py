@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskops.kernels.arrays import NDArray, read_only
-from daskops.kernels.memory import allocate
+from daskops.kernels.memory import Workspace, allocate
 from daskops.storage.handle import Handle
 from daskops.storage.store import GLOB_CHARACTER, Entries, File, FolderTest, Store, is_hidden
 
@@ -119,12 +119,18 @@ class _DiskHandle(Handle):
         self.file.require_same(DISK.describe(self.file.path, os.fstat(source.fileno())))
 
     def _fetch(self, start: int, stop: int, known: NDArray) -> NDArray:
+        data = allocate(stop - start, np.uint8)
+        data[: len(known)] = known
+        return self._fill(data, start, len(known))
+
+    def read_briefly(self, offset: int, size: int, scratch: Workspace) -> NDArray:
+        self._require_inside(offset, size)
+        return self._fill(scratch.take(size), offset, 0)
+
+    def _fill(self, data: NDArray, start: int, done: int) -> NDArray:
         if self._source is None:
             self._source = DISK.call(io.FileIO, self.file.path)
             self._require_open_file_unchanged(self._source)
-        data, done = allocate(stop - start, np.uint8), len(known)
-        if done:
-            data[:done] = known
         while done < len(data):
             if hasattr(os, "preadv"):
                 count = os.preadv(self._source.fileno(), [data.data[done:]], start + done)

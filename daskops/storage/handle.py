@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskops.kernels.arrays import NDArray, read_only
+from daskops.kernels.memory import Workspace
 from daskops.storage.store import File
 
 Range = tuple[int, int]
@@ -53,10 +54,17 @@ class Handle(ABC):
                     longest = data[offset - start :]
         return longest
 
-    def read(self, offset: int, size: int) -> NDArray:
-        """Exactly these bytes, read-only."""
+    def _require_inside(self, offset: int, size: int) -> None:
         if not 0 <= offset <= offset + size <= self.file.size:
             raise ValueError("it points past its own end: it is damaged or cut short")
+
+    def read_briefly(self, offset: int, size: int, scratch: Workspace) -> NDArray:
+        """Like `read`, but the bytes may be in the workspace, and last only until its next use."""
+        return self.read(offset, size)
+
+    def read(self, offset: int, size: int) -> NDArray:
+        """Exactly these bytes, read-only."""
+        self._require_inside(offset, size)
         held = self.held_from(offset)
         if size <= len(held):
             return held[:size]

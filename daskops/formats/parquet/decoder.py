@@ -13,7 +13,7 @@ from daskops.formats.parquet.leaves import WHOLE_CHUNK, Leaf, Span
 from daskops.formats.parquet.values import ValueDecoder
 from daskops.kernels.arrays import DType, NDArray, kernel_input
 from daskops.kernels.block import Level, no_values
-from daskops.kernels.memory import allocate, copied
+from daskops.kernels.memory import allocate, copied, rarely_marked
 from daskops.storage.handle import Handle
 
 Run = tuple[int, Span]  # a number of rows, and where one leaf has them
@@ -60,7 +60,7 @@ class _LeafDecoder:
         limits.check("block", 8 * rows)
         limits.check("block", size)  # below the rows, most of the room is never touched
         self._outputs = np.array(outputs, np.int64).reshape(depth, levels.LEVEL_SIZE)
-        self._lengths, self._is_null = allocate(size, np.int64), np.zeros(size, bool)
+        self._lengths, self._is_null = allocate(size, np.int64), rarely_marked(size)
         self._lengths[self._outputs[:, levels.FIRST]] = 0
 
     @property
@@ -91,8 +91,9 @@ class _LeafDecoder:
                     *(missing, values is not None),
                 )
                 if values is not None:
-                    values.decode(batch, missing)
-                del batch  # so that the next pages reuse its memory
+                    values.decode(batch)
+                    if state[levels.HAS_MISSING]:
+                        values.spread(batch, missing)
                 yield True
                 if state[levels.ROWS_BEGUN] > rows:
                     break
@@ -132,7 +133,7 @@ def decode(
     parts = len(leaves)
     limits.check("block", room * parts * dtype.itemsize)
     out = allocate(room * parts, f"u{dtype.itemsize}")
-    marks = [np.zeros(room, bool) for _ in leaves]
+    marks = [rarely_marked(room) for _ in leaves]
     decoders = [
         _LeafDecoder(handle, leaf, own, len(leaf.list_levels), limits)
         for leaf, own in zip(leaves, runs)

@@ -61,8 +61,9 @@ def mark_below(data: NDArray, count: int, highest: int, below: int, bits: NDArra
         if not packed:
             level = min(u64(data[start]), u64(63))
             seen |= u64(1) << level
-            for first in range(0, length if level < u64(below) else 0, 64):
-                _set_bits(bits, done + first, ALL >> u64(max(first + 64 - length, 0)))
+            if level < u64(below):
+                for first in range(0, length, 64):
+                    _set_bits(bits, done + first, ALL >> u64(max(first + 64 - length, 0)))
         elif width == 1:
             for first in range(0, length, 64):
                 zeros = ~word(data, start + (first >> 3)) & ALL >> u64(max(first + 64 - length, 0))
@@ -101,9 +102,14 @@ def _within(index: int, low: int, high: int) -> np.uint64:
 
 @jit
 def count_marks(bits: NDArray, low: int, high: int) -> int:
-    total = 0
-    for index in range(low >> 6, (high + 63) >> 6):
-        total += np.int64(count_ones(bits[index] & _within(index, low, high)))
+    if low >= high:
+        return 0
+    first, last, total = low >> 6, (high - 1) >> 6, 0
+    for index in range(first + 1, last):
+        total += np.int64(count_ones(bits[u64(index)]))
+    total += np.int64(count_ones(bits[first] & _within(first, low, high)))
+    if last > first:
+        total += np.int64(count_ones(bits[last] & _within(last, low, high)))
     return total
 
 
@@ -127,8 +133,10 @@ def _measure_lists(
     """Count the items from each start to the next. Those before the first go to the last list."""
     last, before, total = u64(place - 1), -lengths[place - 1], 0
     for index in range(low >> 6, (high + 63) >> 6):
-        inside = _within(index, low, high)
-        own_starts, own_items = starts[index] & inside, items[index] & inside
+        own_starts, own_items = starts[u64(index)], items[u64(index)]
+        if index in (low >> 6, high >> 6):
+            inside = _within(index, low, high)
+            own_starts, own_items = own_starts & inside, own_items & inside
         while own_starts:
             lower = own_starts - u64(1)
             here = total + np.int64(count_ones(own_items & lower & ~own_starts))
@@ -178,9 +186,10 @@ def _wanted_entries(starts: NDArray, count: int, depth: int, state: NDArray) -> 
     """The entries of a page that belong to the wanted rows."""
     begun, left = state[ROWS_BEGUN], state[ROWS_WANTED] - state[ROWS_BEGUN]
     if depth:
+        rows = count_marks(starts, np.int64(0), count)
         low = _find_mark(starts, count, -begun) if begun <= 0 else 0
-        high = _find_mark(starts, count, left) if left >= 0 else 0
-        state[ROWS_BEGUN] += count_marks(starts, np.int64(0), count)
+        high = count if left >= rows else _find_mark(starts, count, left) if left >= 0 else 0
+        state[ROWS_BEGUN] += rows
     else:
         low, high = min(max(-begun, 0), count), min(max(left, 0), count)
         state[ROWS_BEGUN] += count
@@ -236,9 +245,9 @@ def decode_levels(
             if level + 1 < depth:
                 mark_below(repetition, count, depth, level + 2, items)
             stray = u64(0)
+            deepest = u64(0) if level + 1 < depth else ALL
             for index in range(words):
-                begins = items[index] if level + 1 < depth else ALL
-                items[index] = begins & ~itemless[index]
+                items[index] = (items[index] | deepest) & ~itemless[index]
                 stray |= itemless[index] & ~starts[index]
             lists = count_marks(starts, low, high)
             if (stray and not level) or output[NEXT] + lists > output[LIMIT]:

@@ -13,10 +13,10 @@ from daskops.formats.parquet.leaves import Leaf, Span, Unsupported
 from daskops.formats.parquet.thrift import field_paths
 from daskops.formats.parquet.thrift_jit import ABSENT, CUT_SHORT
 from daskops.kernels.arrays import NDArray, read_only
-from daskops.kernels.memory import allocate
+from daskops.kernels.memory import Workspace, allocate
 from daskops.storage.handle import Handle
 
-_WINDOW = 2**22  # few enough bytes to stay in the processor's cache until they are decoded
+_WINDOW = 2**20  # few enough bytes to stay in the processor's cache until they are decoded
 _REMOTE_WINDOW = 2**24  # enough bytes to be worth a round trip
 _MOST_PAGES = 512
 _HEADER_GUESS, _LONGEST_HEADER = 2**10, 2**24
@@ -39,8 +39,14 @@ class Pages(NamedTuple):
     """The bytes as they were read."""
     unpacked: NDArray
     """The contents of the pages that had to be decompressed."""
-    offset: int
-    """Where in the file the table's headers and bodies are counted from."""
+
+
+def _require_cut_short(fault: int, size: int, available: int) -> None:
+    """Raise unless more than `size` bytes may show a header that could not be read."""
+    if fault == pages_jit.UNSUPPORTED:
+        raise Unsupported
+    if fault != CUT_SHORT or size >= min(available, _LONGEST_HEADER):
+        raise ValueError("a page header is damaged")
 
 
 class _Walker:
@@ -68,30 +74,25 @@ class _Walker:
             )
             if count:
                 return data, table[:count]
-            if fault == pages_jit.UNSUPPORTED:
-                raise Unsupported
-            if fault != CUT_SHORT or size >= min(self._stop - self.position, _LONGEST_HEADER):
-                raise ValueError("a page header is damaged")
+            _require_cut_short(fault, size, self._stop - self.position)
             size *= 16
 
     def check(self, page: list[int]) -> None:
         if page[c.STOP] > self._stop - self.position:
             raise ValueError("a page header is damaged")
-        # Besides the page, its entries need memory: four bytes in a dictionary, and else four bits.
-        room = page[c.ENTRIES] * 4 if page[c.KIND] == c.DICTIONARY else page[c.ENTRIES] // 2
-        claimed = max(page[c.STOP] - page[c.BODY], page[c.FULL_SIZE], room)
+        claimed = pages_jit.claimed_size.py_func(page)  # type: ignore[attr-defined]
         if claimed > self._limits.page:
             self._limits.check("page", claimed)
 
     def step_over(self, pages: list[list[int]]) -> None:
-        self.position += pages[-1][c.STOP]
-        self.entries_left -= sum(page[c.ENTRIES] for page in pages if page[c.KIND] != c.DICTIONARY)
+        entries = sum(page[c.ENTRIES] for page in pages if page[c.KIND] != c.DICTIONARY)
+        self._advance(pages[-1][c.STOP], entries)
+
+    def _advance(self, size: int, entries: int) -> None:
+        self.position += size
+        self.entries_left -= entries
         if self.entries_left < 0:
             self.has_more()
-
-
-def _is_compressed(page: list[int], codec: int) -> bool:
-    return codec != codecs.UNCOMPRESSED and bool(page[c.IS_COMPRESSED])
 
 
 def _unpack(page: list[int], body: NDArray, codec: int, out: NDArray) -> None:
@@ -106,45 +107,56 @@ def _verify(page: list[int], body: NDArray) -> None:
         raise ValueError("a page does not match its checksum")
 
 
-def _next_pages(walker: _Walker, codec: int, window: int) -> Pages:
-    data, table = walker.look(window)
-    lines = table.tolist()
-    walker.check(lines[0])
-    if lines[0][c.STOP] > len(data):
-        data, table = walker.look(lines[0][c.STOP])
-        lines = table.tolist()
-    taken: list[list[int]] = []
-    size = 0
-    for page in lines:
-        extra = page[c.FULL_SIZE] if _is_compressed(page, codec) else 0
-        if taken and (page[c.STOP] > len(data) or size + extra > 2 * window):
-            break
-        walker.check(page)
-        taken.append(page)
-        size += extra
-    unpacked, at = allocate(size, np.uint8), 0
-    for line, page in enumerate(taken):
-        body = data[page[c.BODY] : page[c.STOP]]
-        _verify(page, body)
-        if _is_compressed(page, codec):
-            _unpack(page, body, codec, unpacked[at : at + page[c.FULL_SIZE]])
-            table[line, c.IS_UNPACKED : c.CONTENT_STOP + 1] = 1, at, at + page[c.FULL_SIZE]
-            at += page[c.FULL_SIZE]
-        elif len(body) != page[c.FULL_SIZE]:
-            raise ValueError("a page's size is not what its header says")
-    offset = walker.position
-    walker.step_over(taken)
-    return Pages(table[: len(taken)], data, read_only(unpacked), offset)
+class _Reader(_Walker):
+    """Reads whole pages, a window at a time, into memory that the next ones reuse."""
+
+    def _read_more(self, needed: int, workspace: Workspace) -> NDArray:
+        """Pages tend to be alike, so a multiple of the last one's size wastes few bytes."""
+        size = needed * max(_WINDOW // needed, 1)
+        size = min(size + size // 64 + _HEADER_GUESS, self._stop - self.position)
+        return self._handle.read_briefly(self.position, size, workspace)
+
+    def _size_of_next(self, data: NDArray, first: NDArray, fault: int) -> int:
+        """How many bytes to read, when the next page is not whole in those that are left."""
+        if not fault:
+            self.check(first.tolist())
+            return int(first[c.STOP])
+        _require_cut_short(fault, len(data), self._stop - self.position)
+        return max(16 * len(data), _HEADER_GUESS)
+
+    def pages(self, codec: int) -> Iterator[Pages]:
+        table, data = np.empty((_MOST_PAGES, c.PAGE_COLUMNS), np.int64), _NOTHING
+        packed, plain, has_codec = Workspace(), Workspace(), codec != codecs.UNCOMPRESSED
+        while self.has_more():
+            count, fault, entries, size, has_checksum, largest = pages_jit.take_pages(
+                data, _HEADER_FIELDS, self._has_levels, self.entries_left, has_codec, _WINDOW, table
+            )
+            if not count:
+                data = self._read_more(self._size_of_next(data, table[0], fault), packed)
+                continue
+            self._limits.check("page", largest)
+            taken, unpacked = table[:count], plain.take(size)
+            for page in taken.tolist() if size or has_checksum else ():
+                body = data[page[c.BODY] : page[c.STOP]]
+                _verify(page, body)
+                if page[c.IS_UNPACKED]:
+                    _unpack(page, body, codec, unpacked[page[c.CONTENT] : page[c.CONTENT_STOP]])
+            used = int(table[count - 1, c.STOP])
+            self._advance(used, entries)
+            unpacked.setflags(write=False)
+            yield Pages(taken, data, unpacked)
+            data = data[used:]
 
 
 def read_pages(handle: Handle, leaf: Leaf, span: Span, limits: Limits) -> Iterator[Pages]:
-    """The span's pages, decompressed but still encoded, with its dictionary first."""
+    """The span's pages, decompressed but still encoded, with its dictionary first.
+
+    Those that come together are encoded alike, and last only until the next ones are asked for.
+    """
     if span.dictionary_stop:
         start, stop = span.dictionary_start, span.dictionary_stop
-        yield _next_pages(_Walker(handle, leaf, start, stop, 1, limits), span.codec, stop - start)
-    walker = _Walker(handle, leaf, span.start, span.stop, span.entries, limits)
-    while walker.has_more():
-        yield _next_pages(walker, span.codec, _WINDOW)
+        yield next(_Reader(handle, leaf, start, stop, 1, limits).pages(span.codec))
+    yield from _Reader(handle, leaf, span.start, span.stop, span.entries, limits).pages(span.codec)
 
 
 def _v1_levels_size(start: NDArray, leaf: Leaf) -> int:
@@ -211,8 +223,8 @@ def read_headers(
         if not is_remote:
             is_small = found[-1][c.STOP] - found[-1][c.HEADER] < _SMALL_PAGE
             size = 4 * _SMALL_PAGE if is_small else _HEADER_GUESS + len(levels) * 5 // 4
-        if held > _WINDOW or len(lines) > _MOST_PAGES or not walker.entries_left:
-            yield Pages(np.array(lines), _NOTHING, np.frombuffer(b"".join(contents), np.uint8), 0)
+        if held > 4 * _WINDOW or len(lines) > _MOST_PAGES or not walker.entries_left:
+            yield Pages(np.array(lines), _NOTHING, np.frombuffer(b"".join(contents), np.uint8))
             lines, contents, held = [], [], 0
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from daskops.formats.parquet import constants_jit as c
-from daskops.formats.parquet.thrift_jit import CUT_SHORT, MALFORMED, STRUCT, walk
+from daskops.formats.parquet.thrift_jit import ABSENT, CUT_SHORT, MALFORMED, STRUCT, walk
 from daskops.kernels.arrays import NDArray
-from daskops.kernels.jit import jit
+from daskops.kernels.jit import jit, jit_inline
 
 UNSUPPORTED = -3
 
@@ -55,3 +55,51 @@ def read_headers(
         if at >= len(data):
             break
     return count, 0
+
+
+@jit_inline
+def claimed_size(page: NDArray) -> int:
+    """Besides the page, its entries need memory: four bytes in a dictionary, and else four bits."""
+    room = page[c.ENTRIES] * 4 if page[c.KIND] == c.DICTIONARY else page[c.ENTRIES] // 2
+    return max(page[c.STOP] - page[c.BODY], page[c.FULL_SIZE], room)
+
+
+@jit
+def take_pages(
+    data: NDArray,
+    paths: NDArray,
+    has_levels: int,
+    entries_left: int,
+    has_codec: bool,
+    most_unpacked: int,
+    table: NDArray,
+) -> tuple[int, int, int, int, bool, int]:
+    """Like `read_headers`, for the first pages that are whole in `data` and are encoded alike.
+
+    Compressed ones are given their places among the unpacked bytes. After the count and the error
+    code come their entries, their unpacked size, whether one has a checksum, and the largest size
+    that one claims. If there are none and there is no error, the table has the first page.
+    """
+    found, fault = read_headers(data, paths, has_levels, entries_left, table)
+    count = entries = unpacked = largest = 0
+    has_checksum = False
+    for page in table[:found]:
+        is_packed = has_codec and page[c.IS_COMPRESSED] != 0
+        size, first = page[c.STOP] - page[c.BODY], table[0]
+        differs = page[c.ENCODING] != first[c.ENCODING] or page[c.KIND] != first[c.KIND]
+        is_full = is_packed and unpacked + page[c.FULL_SIZE] > most_unpacked
+        if page[c.STOP] > len(data) or (count and (differs or is_full)):
+            break
+        if is_packed:
+            page[c.IS_UNPACKED], page[c.CONTENT] = 1, unpacked
+            unpacked += page[c.FULL_SIZE]
+            page[c.CONTENT_STOP] = unpacked
+        elif size != page[c.FULL_SIZE]:
+            raise ValueError("a page's size is not what its header says")
+        largest = max(largest, claimed_size(page))
+        has_checksum |= page[c.CHECKSUM] != ABSENT
+        count += 1
+        if page[c.KIND] == c.DICTIONARY:
+            break
+        entries += page[c.ENTRIES]
+    return count, 0 if found else fault, entries, unpacked, has_checksum, largest

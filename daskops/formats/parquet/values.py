@@ -1,7 +1,5 @@
 """Decode pages' values into their final place."""
 
-from itertools import groupby
-
 import numpy as np
 
 from daskops.formats.parquet import constants_jit as c
@@ -38,8 +36,8 @@ class ValueDecoder:
         entries = source[page[c.CONTENT] : stop].view(self._word)
         self.dictionary = read_only(copied(entries, self._out.dtype))
 
-    def _decode(self, pages: Pages, table: NDArray, encoding: int) -> None:
-        arguments, is_bool = (pages.data, pages.unpacked, table), self._word.kind == "b"
+    def _decode(self, pages: Pages, encoding: int) -> None:
+        arguments, is_bool = (pages.data, pages.unpacked, pages.table), self._word.kind == "b"
         if encoding in DICTIONARY_ENCODINGS:
             if self.dictionary is None:
                 raise ValueError("a page lacks its dictionary")
@@ -57,18 +55,14 @@ class ValueDecoder:
         else:
             raise Unsupported
 
-    def decode(self, pages: Pages, missing: NDArray) -> None:
-        lines, start = pages.table.tolist(), 0
+    def decode(self, pages: Pages) -> None:
+        """Each page's values go to the start of its slots. All are encoded alike."""
+        first = pages.table[0].tolist()
+        if first[c.KIND] == c.DICTIONARY:
+            self._read_dictionary(pages, first)
+        elif first[c.TAKE] or pages.table[:, c.TAKE].any():
+            self._decode(pages, first[c.ENCODING])
 
-        def treatment(page: list[int]) -> tuple[bool, int | None]:
-            return page[c.KIND] == c.DICTIONARY, page[c.ENCODING] if page[c.TAKE] else None
-
-        for (is_dictionary, encoding), alike in groupby(lines, treatment):
-            stop = start + len(list(alike))
-            if is_dictionary:
-                self._read_dictionary(pages, lines[stop - 1])
-            elif encoding is not None:
-                self._decode(pages, pages.table[start:stop], encoding)
-            start = stop
-        if any(page[c.TAKE] < page[c.SLOTS] for page in lines):
-            values_jit.spread(pages.table, missing, self._out)
+    def spread(self, pages: Pages, missing: NDArray) -> None:
+        """Move the values past the slots that are null."""
+        values_jit.spread(pages.table, missing, self._out)

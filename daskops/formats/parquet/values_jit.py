@@ -119,6 +119,8 @@ def copy_plain(data: NDArray, unpacked: NDArray, table: NDArray, zero: Any, out:
     """Values that are stored in the type of `zero`."""
     sample = np.full(1, zero)
     for page in table:
+        if not page[c.TAKE]:
+            continue
         stored, place = _values_of(data, unpacked, page), _place_of(page, out)
         start, stop = page[c.PASS] * sample.itemsize, (page[c.PASS] + len(place)) * sample.itemsize
         if stop > len(stored):
@@ -131,6 +133,8 @@ def copy_plain(data: NDArray, unpacked: NDArray, table: NDArray, zero: Any, out:
 @jit
 def unpack_bools(data: NDArray, unpacked: NDArray, table: NDArray, out: NDArray) -> None:
     for page in table:
+        if not page[c.TAKE]:
+            continue
         stored, place, skip = _values_of(data, unpacked, page), _place_of(page, out), page[c.PASS]
         if skip + len(place) > 8 * len(stored):
             raise ValueError("a page holds fewer values than it says")
@@ -149,6 +153,8 @@ def look_up(
 ) -> None:
     """Indices follow their width in bits; run-length encoded bools follow their size in bytes."""
     for page in table:
+        if not page[c.TAKE]:
+            continue
         stored = _values_of(data, unpacked, page)
         if not len(stored):
             raise ValueError("a page lacks its indices")
@@ -159,7 +165,8 @@ def look_up(
 @jit
 def add_deltas(data: NDArray, unpacked: NDArray, table: NDArray, out: NDArray) -> None:
     for page in table:
-        _add_deltas(_values_of(data, unpacked, page), page[c.PASS], _place_of(page, out))
+        if page[c.TAKE]:
+            _add_deltas(_values_of(data, unpacked, page), page[c.PASS], _place_of(page, out))
 
 
 @jit
@@ -168,6 +175,8 @@ def join_streams(
 ) -> None:
     """BYTE_STREAM_SPLIT, for stored values of `width` bytes."""
     for page in table:
+        if not page[c.TAKE]:
+            continue
         stored, place, total = _values_of(data, unpacked, page), _place_of(page, out), page[c.TOTAL]
         if len(stored) != total * width:
             raise ValueError("a page holds more or fewer values than its levels say")

@@ -1,5 +1,6 @@
 """Write one block as a Parquet file."""
 
+import io
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice, pairwise
@@ -56,9 +57,9 @@ def _write(
         return
     written: Iterator[stitch.WrittenChunk] = iter(())
     if others:
-        file = pa.BufferOutputStream()
+        file = io.BytesIO()  # which grows in place, where Arrow's buffer is copied
         _with_pyarrow(file, batch.select(others), options, row_group_size=len(batch))
-        written = iter(stitch.chunks_in(file.getvalue()))
+        written = iter(stitch.chunks_in(pa.py_buffer(file.getbuffer())))
     chunks = [
         chunk
         for i, leaves in enumerate(template.leaves)
