@@ -18,6 +18,9 @@ from benchmarks.harness import made, peak_running, print_table, ratio, times
 from examples import sample_data
 from tests.servers import WebServer
 
+# 1,600 columns of so many rows make one block, and a row group that must be cut into seven.
+WIDE_ROWS = 2000, 20_000
+
 
 def two_columns(path: Path, names: list[str]) -> list[str]:
     def job(source: Any, columns: list[str] | None) -> Any:
@@ -38,7 +41,7 @@ def two_columns(path: Path, names: list[str]) -> list[str]:
     time = ratio(partial(job, path, None), partial(job, path, names), 15)
     excess = server.bytes_sent / (needed + footer.serialized_size)
     return [
-        f"two of {footer.num_columns:,} columns, against naming them in `columns`",
+        f"two of {footer.num_columns:,} columns of {footer.num_rows:,} rows, against naming them",
         f"{times(time)} the time; {times(excess)} their bytes and the footer's",
     ]
 
@@ -88,21 +91,22 @@ def _batches() -> list[str]:
     return ["an epoch of `batches` with int64 `labels`, against int32 ids alone", times(time)]
 
 
-def _many_columns(scratch: Path) -> list[str]:
+def _many_columns(scratch: Path, rows: int) -> list[str]:
     def rewrite(columns: int) -> None:
-        do.to_parquet(do.read_table(data.wide(columns, 20_000)), scratch / "wide", overwrite=True)
+        do.to_parquet(do.read_table(data.wide(columns, rows)), scratch / "wide", overwrite=True)
 
     time = ratio(partial(rewrite, 1600), partial(rewrite, 160), 3)
-    return ["1,600 columns read and written, against 160", times(time)]
+    return [f"1,600 columns of {rows:,} rows read and written, against 160", times(time)]
 
 
 def tables() -> None:
     def rows(scratch: Path) -> Iterator[list[str]]:
-        yield two_columns(data.wide(1601, 20_000) / "0.parquet", ["column_400", "column_800"])
+        for count in WIDE_ROWS:
+            yield two_columns(data.wide(1601, count) / "0.parquet", ["column_400", "column_800"])
         yield _filtered()
         yield _giant_group(scratch)
         yield _batches()
-        yield _many_columns(scratch)
+        yield from (_many_columns(scratch, count) for count in WIDE_ROWS)
 
     with tempfile.TemporaryDirectory() as scratch:
         print_table("Tables", ["trial", "result"], rows(Path(scratch)))

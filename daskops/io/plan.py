@@ -249,6 +249,8 @@ class Plan:
                 elif len(split.edges) > 2 and reader and reader.has_pages:
                     jobs.append((Chunk(column.name, reader, groups[group]), split.edges))
                     slots.append((table[own], counts[own]))
+                elif len(split.edges) > 2:
+                    counts[own] = UNKNOWN
         found = _run_jobs("index-pages", splitting.place, jobs, self.catalog.sources[0])
         for slot, placed in zip(slots, found):
             _fill(*slot, placed)

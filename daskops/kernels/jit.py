@@ -37,26 +37,34 @@ class _OptionalCache(FunctionCache):
 
 def jit(function: Kernel, **options: Any) -> Kernel:
     """Compile on first call. Serial: ``parallel=True`` can abort under Dask's threads."""
-    options.setdefault("nogil", True)
     # numba notices a change to a loop's own file only. The name goes into the cache's key.
     function.__qualname__ += f"_{_FINGERPRINT}"
-    compiled = numba.njit(error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
     with suppress(RuntimeError, OSError):  # no folder is writable
         compiled._cache = _OptionalCache(function)
     return compiled
 
 
-def jit_brief(function: Kernel) -> Kernel:
-    """Like `jit`, for calls too short to be worth handing the GIL to another thread."""
-    return jit(function, nogil=False)
+def jit_in_place(function: Kernel) -> Kernel:
+    """For a function that neither makes nor returns an array: it compiles in much less time."""
+    return jit(function, _nrt=False)
+
+
+def jit_inner(function: Kernel, **options: Any) -> Kernel:
+    """For a function that only compiled code calls, which halves the time to compile it."""
+    return jit(function, no_cpython_wrapper=True, **options)
+
+
+def jit_leaf(function: Kernel, **options: Any) -> Kernel:
+    """Like `jit_inner`, if it neither makes nor returns an array: it then counts no references."""
+    return jit_inner(function, _nrt=False, **options)
 
 
 def jit_inline(function: Kernel) -> Kernel:
-    """For a step of an inner loop, which must neither make nor return an array.
-
-    It becomes part of its caller, and does not count references to the arrays that it is given.
-    """
-    return jit(function, forceinline=True, _nrt=False)
+    """Like `jit_leaf`, for a step of an inner loop. It becomes part of its caller."""
+    return jit_leaf(function, forceinline=True)
 
 
 def jit_reordering_sums(function: Kernel) -> Kernel:

@@ -12,6 +12,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,19 @@ import numpy.typing as npt
 from daskops.kernels.arrays import NDArray, Shape
 
 _SMALLEST_POOLED = 2**16  # malloc reuses smaller buffers by itself
+_SMALLEST_MAPPED = 2**21
 _MOST_WASTE = 1.3  # Dask counts an array's size, so its buffer must not be much larger
 _IDLE_SECONDS = 1.0
 _KEPT_WHEN_IDLE = 2**24  # too little to start a timer for
 _KEPT_WHEN_BUSY = 2**27
+
+
+def _new_pages(size: int) -> mmap.mmap:
+    """Zeros straight from the system. malloc would keep them, in pieces, once they are freed."""
+    try:
+        return mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    except (OSError, OverflowError):
+        raise MemoryError(f"{size:,} bytes cannot be allocated") from None
 
 
 class _Spare(NamedTuple):
@@ -69,7 +79,13 @@ class Pool:
         peak = max(self._most_lent_bytes, self._lent_bytes + size)
         self._shrink_to(peak + peak // 4 + _KEPT_WHEN_IDLE - self._lent_bytes - size)
         # The next block may be a little larger. Pages that are never touched cost nothing.
-        return np.empty(size + size // 8, np.uint8).data
+        size += size // 8
+        if size < _SMALLEST_MAPPED:
+            return np.empty(size, np.uint8).data
+        pages = _new_pages(size)
+        with suppress(AttributeError, OSError):  # only Linux has them
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        return memoryview(pages)
 
     def _take_back(self, buffer: memoryview) -> None:
         self._returned.append(_Spare(buffer, time.monotonic()))
@@ -138,9 +154,7 @@ class Workspace:
 def rarely_marked(size: int) -> NDArray:
     """Bools that are all false, and cost neither time nor memory where they are left so."""
     return (
-        np.zeros(size, bool)
-        if size < _SMALLEST_POOLED
-        else np.frombuffer(mmap.mmap(-1, size), bool)
+        np.zeros(size, bool) if size < _SMALLEST_POOLED else np.frombuffer(_new_pages(size), bool)
     )
 
 

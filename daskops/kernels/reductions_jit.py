@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from daskops.kernels.arrays import NDArray
-from daskops.kernels.jit import jit, jit_reordering_sums
+from daskops.kernels.jit import jit, jit_inner, jit_reordering_sums
 from daskops.kernels.lanes_jit import LANES, largest_key_lanes, sum_lanes
 
 _SHORT = 4 * LANES  # longer rows are quicker in the loops that LLVM vectorises itself
 
 
-@jit
+@jit_inner
 def _padded_tail(values: NDArray) -> tuple[NDArray, int]:
     """A copy of the last values with room to load lanes past them, and where they begin."""
     first = max(len(values) - LANES, 0)

@@ -12,9 +12,9 @@ from daskops.arrow.nesting import Path, is_list
 from daskops.formats import detect
 from daskops.formats.filters import Filter
 from daskops.formats.ipc import messages
-from daskops.formats.ipc.reader import IpcReader
+from daskops.formats.ipc.reader import BODY, STOP, IpcReader
 from daskops.formats.limits import Limits
-from daskops.formats.source import ColumnReader, Source
+from daskops.formats.source import PLACE, UNKNOWN, ColumnReader, Source, opened
 from daskops.kernels.arrays import NDArray
 from daskops.storage.handle import Handle, Spliced
 
@@ -85,6 +85,7 @@ class IpcSource(Source):
         self.is_selected = self.group_rows > 0
         self.is_splittable = ~is_compressed & self._is_mapped
         self._nbytes, self._buffers = self._measure(batches, is_compressed)
+        self._headers = b"".join(own.nodes + own.buffers for own in batches if self._is_mapped)
 
     @property
     def schema(self) -> pa.Schema:
@@ -141,6 +142,28 @@ class IpcSource(Source):
         if paths is None:
             return self._nbytes
         return self._nbytes[:, [self.schema.get_field_index(path[0]) for path in paths]]
+
+    def counts(self, path: Path, layout: Layout) -> NDArray:
+        """For one level of lists with no null, from the first and the last offset of each batch."""
+        counts, number = super().counts(path, layout), self.schema.get_field_index(path[0])
+        arrow_type, buffers = self.schema.field(number).type, self._buffers[number]
+        is_simple = type(arrow_type) in (pa.ListType, pa.LargeListType) and len(layout.levels) == 1
+        if not (is_simple and layout.is_lists and self._headers and buffers.start is not None):
+            return counts
+        nodes = list(accumulate((len(list(_nodes(own))) for own in self.schema.types), initial=0))
+        pairs = np.frombuffer(self._headers, "<i8").reshape(len(counts), -1, 2)
+        nulls, (start, size) = pairs[:, nodes[number], 1], pairs[:, nodes[-1] + buffers.start + 1].T
+        width, body = 8 if pa.types.is_large_list(arrow_type) else 4, self._batches[:, BODY - PLACE]
+        is_sound = self.is_splittable & (nulls == 0) & (size // width > self.group_rows)
+        is_sound &= (start >= 0) & (size <= self._batches[:, STOP - PLACE] - body - start)
+        places = (body + start)[is_sound, None] + np.outer(self.group_rows[is_sound], [0, width])
+        with opened(self.file) as handle:
+            data = np.frombuffer(handle.mapped(), np.uint8)
+            ends = data[places[..., None] + np.arange(width)].view(f"<i{width}")[..., 0]
+        first, last = ends.astype(np.int64).T
+        has_order = (first >= 0) & (first <= last) & (last <= pairs[is_sound, nodes[number] + 1, 0])
+        counts[is_sound, 0] = np.where(has_order, last - first, UNKNOWN)
+        return counts
 
     def has_cheap_lengths(self, path: Path, layout: Layout) -> bool:
         return bool(self.is_splittable[self.is_selected].all())

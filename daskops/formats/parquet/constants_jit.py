@@ -12,4 +12,5 @@ IS_UNPACKED, CONTENT, CONTENT_STOP = range(11, 14)  # where its levels and value
 # What decoding the levels adds: where the values start, and how many there are; how many to pass
 # over, and how many to take; and which slots of the output those go to, nulls included.
 VALUES, TOTAL, PASS, TAKE, FIRST_SLOT, SLOTS = range(14, 20)
-PAGE_COLUMNS = 20
+CLAIMED = 20  # the most memory that it may need
+PAGE_COLUMNS = 21

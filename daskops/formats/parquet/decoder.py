@@ -85,10 +85,11 @@ class _LeafDecoder:
                     None,
                 )
             for batch in batches:
+                bitmaps = np.empty((levels.BITMAPS, batch.entries // 64 + 2), np.uint64)
                 levels.decode_levels(
                     *(batch.data, batch.unpacked, batch.table, self._list_levels, leaf.value_level),
                     *(state, self._outputs, self._lengths, self._is_null),
-                    *(missing, values is not None),
+                    *(missing, values is not None, bitmaps),
                 )
                 if values is not None:
                     values.decode(batch)

@@ -4,7 +4,7 @@ import numpy as np
 
 from daskops.formats.parquet import constants_jit as c
 from daskops.formats.parquet.bits_jit import trailing_zeros
-from daskops.formats.parquet.levels_jit import count_marks, mark_below, split_levels
+from daskops.formats.parquet.levels_jit import count_marks, find_levels, mark_below
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.bytes_jit import count_ones
 from daskops.kernels.jit import jit
@@ -38,7 +38,8 @@ def mark_rows(
     for line in range(len(table)):
         count = table[line, c.ENTRIES]
         words = (count + 63) >> 6
-        repetition, definition = split_levels(unpacked, table[line], depth, value_level)
+        start, middle, at = find_levels(unpacked, table[line], depth, value_level)
+        repetition, definition = unpacked[start:middle], unpacked[at : table[line, c.VALUES]]
         mark_below(repetition, count, depth, np.int64(1), starts)
         page_rows[line, 0], page_rows[line, 1] = totals[0], ~starts[0] & u64(1)
         for level in range(depth):

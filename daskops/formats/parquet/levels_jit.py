@@ -15,7 +15,7 @@ from daskops.formats.parquet.bits_jit import (
 )
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.bytes_jit import count_ones
-from daskops.kernels.jit import jit, jit_inline
+from daskops.kernels.jit import jit_in_place, jit_inline, jit_leaf
 
 u64 = np.uint64
 ALL = ~u64(0)
@@ -46,7 +46,7 @@ def _squeeze(bits: np.uint64) -> np.uint64:
     return (bits | bits >> u64(16)) & u64(0x00000000FFFFFFFF)
 
 
-@jit
+@jit_leaf
 def mark_below(data: NDArray, count: int, highest: int, below: int, bits: NDArray) -> np.uint64:
     """Set the bit of each level under `below`, at least 1. Gives a bit for each level found."""
     for index in range((count >> 6) + 2):
@@ -55,7 +55,7 @@ def mark_below(data: NDArray, count: int, highest: int, below: int, bits: NDArra
     while highest >> width:
         width += 1
     mask, seen = u64((1 << width) - 1), u64(1) << u64(highest)
-    at = done = 0
+    at = done = np.int64(0)  # for a literal, numba would compile `next_run` twice
     while done < count and highest:
         packed, length, start, at = next_run(data, at, width, count - done)
         if not packed:
@@ -100,7 +100,7 @@ def _within(index: int, low: int, high: int) -> np.uint64:
     return ALL << u64(max(low - first, 0)) & ALL >> u64(max(first + 64 - high, 0))
 
 
-@jit
+@jit_leaf
 def count_marks(bits: NDArray, low: int, high: int) -> int:
     if low >= high:
         return 0
@@ -113,7 +113,7 @@ def count_marks(bits: NDArray, low: int, high: int) -> int:
     return total
 
 
-@jit
+@jit_leaf
 def _find_mark(bits: NDArray, count: int, number: int) -> int:
     """The position of a mark by its number from 0, or `count` if there are not so many."""
     for index in range((count + 63) >> 6):
@@ -126,7 +126,7 @@ def _find_mark(bits: NDArray, count: int, number: int) -> int:
     return count
 
 
-@jit
+@jit_leaf
 def _measure_lists(
     starts: NDArray, items: NDArray, low: int, high: int, lengths: NDArray, place: int
 ) -> None:
@@ -134,7 +134,7 @@ def _measure_lists(
     last, before, total = u64(place - 1), -lengths[place - 1], 0
     for index in range(low >> 6, (high + 63) >> 6):
         own_starts, own_items = starts[u64(index)], items[u64(index)]
-        if index in (low >> 6, high >> 6):
+        if index << 6 < low or (index << 6) + 64 > high:
             inside = _within(index, low, high)
             own_starts, own_items = own_starts & inside, own_items & inside
         while own_starts:
@@ -146,7 +146,7 @@ def _measure_lists(
     lengths[last] = total - before
 
 
-@jit
+@jit_leaf
 def _flag(places: NDArray, marks: NDArray, low: int, high: int, flags: NDArray, first: int) -> bool:
     """Set the flag of each place that is marked, counting places from `first`; say if any was."""
     found = False
@@ -161,27 +161,31 @@ def _flag(places: NDArray, marks: NDArray, low: int, high: int, flags: NDArray, 
     return found
 
 
-@jit
-def split_levels(
+@jit_leaf
+def find_levels(
     source: NDArray, page: NDArray, depth: int, value_level: int
-) -> tuple[NDArray, NDArray]:
-    """A page's repetition and definition levels. It notes where its values start."""
+) -> tuple[int, int, int]:
+    """Where a page's repetition levels start and stop, and where its definition levels start.
+
+    It notes where its values start, which is where those stop.
+    """
     at, stop = page[c.CONTENT], page[c.CONTENT_STOP]
     prefix = 4 if page[c.KIND] == c.DATA_V1 else 0
     size = page[c.REPETITION_SIZE]
     if prefix and depth:
         size, at = np.int64(little_endian(source, at, prefix)), at + prefix
-    repetition, at = source[at : at + size], at + size
+    start, middle = at, at + size
+    at = middle
     size = page[c.DEFINITION_SIZE]
     if prefix and value_level:
         size, at = np.int64(little_endian(source, at, prefix)), at + prefix
     if at + size > stop:
         raise ValueError("a page's levels are longer than the page")
     page[c.VALUES] = at + size
-    return repetition, source[at : at + size]
+    return start, middle, at
 
 
-@jit
+@jit_leaf
 def _wanted_entries(starts: NDArray, count: int, depth: int, state: NDArray) -> tuple[int, int]:
     """The entries of a page that belong to the wanted rows."""
     begun, left = state[ROWS_BEGUN], state[ROWS_WANTED] - state[ROWS_BEGUN]
@@ -198,7 +202,7 @@ def _wanted_entries(starts: NDArray, count: int, depth: int, state: NDArray) -> 
     return low, max(low, high)
 
 
-@jit
+@jit_in_place
 def decode_levels(
     data: NDArray,
     unpacked: NDArray,
@@ -211,22 +215,23 @@ def decode_levels(
     is_null: NDArray,
     missing: NDArray,
     wants_values: bool,
+    bitmaps: NDArray,
 ) -> None:
     """Add the data pages' lists to `lengths` and `is_null`, for each level that `outputs` has.
 
     With `wants_values`, also mark the null ones in `missing` and note in `table` where they go.
+    `bitmaps` is room to work in: `BITMAPS` lines of two words more than any page's entries fill.
     """
-    depth, most = len(list_levels), 0
-    for page in table:
-        most = max(most, 0 if page[c.KIND] == c.DICTIONARY else page[c.ENTRIES])
-    bitmaps = np.empty((BITMAPS, (most >> 6) + 2), np.uint64)
+    depth = len(list_levels)
     starts, items, absent, spare = bitmaps[0], bitmaps[1], bitmaps[2], bitmaps[3]
-    for page in table:
+    for line in range(len(table)):
+        page = table[line]
         count, page[c.TAKE], page[c.SLOTS] = page[c.ENTRIES], 0, 0
         if page[c.KIND] == c.DICTIONARY or not count:
             continue
         source, words = unpacked if page[c.IS_UNPACKED] else data, (count + 63) >> 6
-        repetition, definition = split_levels(source, page, depth, value_level)
+        start, middle, at = find_levels(source, page, depth, value_level)
+        repetition, definition = source[start:middle], source[at : page[c.VALUES]]
         mark_below(repetition, count, depth, np.int64(1), starts)
         low, high = _wanted_entries(starts, count, depth, state)
         if low == high:

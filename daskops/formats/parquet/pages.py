@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class Pages(NamedTuple):
     """The bytes as they were read."""
     unpacked: NDArray
     """The contents of the pages that had to be decompressed."""
+    entries: int
+    """At least as many as any one data page has."""
 
 
 def _require_cut_short(fault: int, size: int, available: int) -> None:
@@ -64,14 +66,17 @@ class _Walker:
             raise ValueError("its pages hold more or fewer values than its footer says")
         return self.entries_left > 0
 
+    def _read_headers(self, data: NDArray, most_unpacked: int, table: NDArray) -> Any:
+        return pages_jit.read_headers(
+            data, _HEADER_FIELDS, self._has_levels, self.entries_left, most_unpacked, table
+        )
+
     def look(self, size: int) -> tuple[NDArray, NDArray]:
         """The next bytes, and a table of the pages whose headers are in them: at least one."""
         while True:
             data = self._handle.read(self.position, min(size, self._stop - self.position))
             table = np.empty((min(len(data) // 8 + 1, _MOST_PAGES), c.PAGE_COLUMNS), np.int64)
-            count, fault = pages_jit.read_headers(
-                data, _HEADER_FIELDS, self._has_levels, self.entries_left, table
-            )
+            count, fault, *_ = self._read_headers(data, pages_jit.HEADERS_ONLY, table)
             if count:
                 return data, table[:count]
             _require_cut_short(fault, size, self._stop - self.position)
@@ -80,9 +85,7 @@ class _Walker:
     def check(self, page: list[int]) -> None:
         if page[c.STOP] > self._stop - self.position:
             raise ValueError("a page header is damaged")
-        claimed = pages_jit.claimed_size.py_func(page)  # type: ignore[attr-defined]
-        if claimed > self._limits.page:
-            self._limits.check("page", claimed)
+        self._limits.check("page", page[c.CLAIMED])
 
     def step_over(self, pages: list[list[int]]) -> None:
         entries = sum(page[c.ENTRIES] for page in pages if page[c.KIND] != c.DICTIONARY)
@@ -126,11 +129,11 @@ class _Reader(_Walker):
 
     def pages(self, codec: int) -> Iterator[Pages]:
         table, data = np.empty((_MOST_PAGES, c.PAGE_COLUMNS), np.int64), _NOTHING
-        packed, plain, has_codec = Workspace(), Workspace(), codec != codecs.UNCOMPRESSED
+        packed, plain = Workspace(), Workspace()
+        most_unpacked = 0 if codec == codecs.UNCOMPRESSED else _WINDOW
         while self.has_more():
-            count, fault, entries, size, has_checksum, largest = pages_jit.take_pages(
-                data, _HEADER_FIELDS, self._has_levels, self.entries_left, has_codec, _WINDOW, table
-            )
+            found = self._read_headers(data, most_unpacked, table)
+            count, fault, entries, size, has_checksum, largest = found
             if not count:
                 data = self._read_more(self._size_of_next(data, table[0], fault), packed)
                 continue
@@ -144,7 +147,7 @@ class _Reader(_Walker):
             used = int(table[count - 1, c.STOP])
             self._advance(used, entries)
             unpacked.setflags(write=False)
-            yield Pages(taken, data, unpacked)
+            yield Pages(taken, data, unpacked, min(entries, 2 * largest + 1))
             data = data[used:]
 
 
@@ -224,7 +227,8 @@ def read_headers(
             is_small = found[-1][c.STOP] - found[-1][c.HEADER] < _SMALL_PAGE
             size = 4 * _SMALL_PAGE if is_small else _HEADER_GUESS + len(levels) * 5 // 4
         if held > 4 * _WINDOW or len(lines) > _MOST_PAGES or not walker.entries_left:
-            yield Pages(np.array(lines), _NOTHING, np.frombuffer(b"".join(contents), np.uint8))
+            unpacked = np.frombuffer(b"".join(contents), np.uint8)
+            yield Pages(np.array(lines), _NOTHING, unpacked, max(own[c.ENTRIES] for own in lines))
             lines, contents, held = [], [], 0
 
 

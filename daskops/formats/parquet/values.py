@@ -47,7 +47,7 @@ class ValueDecoder:
         elif encoding == c.PLAIN and is_bool:
             values_jit.unpack_bools(*arguments, self._out)
         elif encoding == c.PLAIN:
-            values_jit.copy_plain(*arguments, self._word.type(0), self._out)
+            values_jit.copy_plain(*arguments, np.empty(0, self._word), self._out)
         elif encoding == c.DELTA and self._word.itemsize >= 4:
             values_jit.add_deltas(*arguments, self._out)
         elif encoding == c.BYTE_STREAM_SPLIT and not is_bool:

@@ -1,7 +1,5 @@
 """The compiled loops of `values`. Each public one goes through a table of pages."""
 
-from typing import Any
-
 import numpy as np
 
 from daskops.formats.parquet import constants_jit as c
@@ -14,18 +12,18 @@ from daskops.formats.parquet.bits_jit import (
 )
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.bytes_jit import word_within
-from daskops.kernels.jit import jit
+from daskops.kernels.jit import jit, jit_inner, jit_leaf
 
 u64 = np.uint64
 
 
-@jit
+@jit_leaf
 def _look_up(data: NDArray, width: int, skip: int, dictionary: NDArray, out: NDArray) -> None:
     """Hybrid-encoded indices into `dictionary`."""
     if not 0 <= width <= 32:
         raise ValueError("dictionary indices are impossibly wide")
     mask, size = u64((1 << width) - 1), u64(len(dictionary))
-    at, done = 0, -skip
+    at, done = np.int64(0), -skip
     while done < len(out):
         packed, length, start, at = next_run(data, at, width, len(out) - done)
         first = min(max(-done, 0), length)
@@ -66,7 +64,7 @@ def _look_up(data: NDArray, width: int, skip: int, dictionary: NDArray, out: NDA
         done += length
 
 
-@jit
+@jit_leaf
 def _add_deltas(data: NDArray, skip: int, out: NDArray) -> None:
     """DELTA_BINARY_PACKED. Sums wrap in 64 bits: DuckDB's int32 deltas can need 33."""
     block_size, at = varint(data, 0)
@@ -104,20 +102,21 @@ def _add_deltas(data: NDArray, skip: int, out: NDArray) -> None:
             done += length
 
 
-@jit
+@jit_inner
 def _values_of(data: NDArray, unpacked: NDArray, page: NDArray) -> NDArray:
     return (unpacked if page[c.IS_UNPACKED] else data)[page[c.VALUES] : page[c.CONTENT_STOP]]
 
 
-@jit
+@jit_inner
 def _place_of(page: NDArray, out: NDArray) -> NDArray:
     return out[page[c.FIRST_SLOT] : page[c.FIRST_SLOT] + page[c.TAKE]]
 
 
 @jit
-def copy_plain(data: NDArray, unpacked: NDArray, table: NDArray, zero: Any, out: NDArray) -> None:
-    """Values that are stored in the type of `zero`."""
-    sample = np.full(1, zero)
+def copy_plain(
+    data: NDArray, unpacked: NDArray, table: NDArray, sample: NDArray, out: NDArray
+) -> None:
+    """Values that are stored in the dtype of `sample`."""
     for page in table:
         if not page[c.TAKE]:
             continue

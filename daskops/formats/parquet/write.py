@@ -14,7 +14,8 @@ from daskops.arrow.nesting import is_list, storage_type
 from daskops.formats.parquet import codecs, encoder, stitch
 from daskops.kernels.extents import cut_rows
 
-# pyarrow makes two levels for each value that it is given, and widens small integers.
+# pyarrow makes two levels for each value that it is given, widens small integers, and ends a page
+# of text only between slices.
 _SLICE_BYTES = 2**21
 # pyarrow is through a smaller column sooner than the encoder's Python is.
 _FEWEST_BYTES_ENCODED = 2**17
@@ -25,7 +26,9 @@ _CODECS = {"none": codecs.UNCOMPRESSED, "lz4": codecs.LZ4_RAW} | {
 
 
 def _in_slices(array: pa.Array) -> pa.ChunkedArray:
-    if array.nbytes <= 2 * _SLICE_BYTES or not array.type.num_fields:
+    if array.nbytes <= 2 * _SLICE_BYTES or (
+        chunks.fixed_bytes(array.type) and not array.type.num_fields
+    ):
         return pa.chunked_array([array])
     edges = cut_rows(chunks.row_bytes(array), _SLICE_BYTES).tolist()
     return pa.chunked_array([array[start:stop] for start, stop in pairwise(edges)])
