@@ -119,7 +119,7 @@ def _samples(job: str, *flags: str) -> int:
             "raw",
         ]
         output = Path(scratch) / "stacks"
-        command = [*spy, "--output", output, *flags, "--", sys.executable, "-c", code]
+        command: list[Any] = [*spy, "--output", output, *flags, "--", sys.executable, "-c", code]
         subprocess.run(command, capture_output=True)
         return sum(map(int, re.findall(r";measured .* (\d+)$", output.read_text(), re.MULTILINE)))
 

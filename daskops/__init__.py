@@ -17,6 +17,7 @@ __all__ = [
     "batches",
     "cartesian",
     "combinations",
+    "compile_kernels",
     "complex",
     "complex_abs",
     "concatenate",

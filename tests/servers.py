@@ -170,7 +170,7 @@ class WebServer(_Server):
     """
 
     def __init__(self, folder):
-        self.delay, self.has_ranges = 0, True
+        self.delay, self.has_ranges = 0.0, True
         super().__init__(partial(_FileHandler, directory=folder))
         self.url = f"http://127.0.0.1:{self.port}"
 

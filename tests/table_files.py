@@ -116,7 +116,7 @@ def assert_same(actual, expected):
 @contextmanager
 def reads():
     """The byte ranges that are read in this process, by the path of each file that is opened."""
-    log, read = defaultdict(list), Handle.read
+    log, read = defaultdict(list), Handle._require_inside
 
     def opening(handle, file, start=Handle.__init__):
         log[Path(file.path)] += []
@@ -126,7 +126,7 @@ def reads():
         log[Path(handle.file.path)].append((offset, offset + size))
         return read(handle, offset, size)
 
-    with mock.patch.multiple(Handle, __init__=opening, read=reading):
+    with mock.patch.multiple(Handle, __init__=opening, _require_inside=reading):
         yield log
 
 

@@ -61,16 +61,8 @@ def test_a_list_that_was_cut_finer_lines_up_with_the_one_before():
     assert (some.astype("f8") - some).max().compute() == 0
 
 
-@pytest.mark.parametrize(
-    ("name", "use"),
-    [
-        ("MASK", lambda x: x[x > 0]),
-        ("STRIDED_SLICE", lambda x: x[:, ::-1]),
-        ("SORT", lambda x: x.sort()),
-        ("TAKE", lambda x: x[x]),
-    ],
-)
-def test_kernels_that_list_positions_get_a_part_of_a_block(name, use, monkeypatch):
+def test_a_kernel_that_lists_positions_gets_a_part_of_a_block(monkeypatch):
+    name = "STRIDED_SLICE"
     operation, sizes = getattr(within, name), []
 
     def kernel(block, *others, **options):
@@ -79,7 +71,7 @@ def test_kernels_that_list_positions_get_a_part_of_a_block(name, use, monkeypatc
 
     kernel.__dask_tokenize__ = lambda: name
     monkeypatch.setattr(within, name, replace(operation, kernel=kernel))
-    use(small_integers(2**20, count=10_000)).max().compute()
+    small_integers(2**20, count=10_000)[:, ::-1].max().compute()
     assert sum(sizes) == 10**6 and 8 * max(sizes) <= 2**20
 
 

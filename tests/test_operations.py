@@ -108,7 +108,10 @@ CASES = {
     "cumsum": (ANY, lambda draw, x: np.cumsum(x, 1, draw(st.sampled_from([None, x.dtype])))),
     "cumprod": (REAL, lambda draw, x: np.cumprod(x, axis=1)),
     "diff": (ANY, lambda draw, x: np.diff(x, small(draw), axis=1, prepend=x.dtype.type(1))),
-    "unwrap": (REAL, lambda draw, x: np.unwrap(x, axis=1, period=draw(st.sampled_from([6, 0.7])))),
+    "unwrap": (
+        ["int8", "float16", "float32", "float64"],
+        lambda draw, x: np.unwrap(x, axis=1, period=draw(st.sampled_from([6, 0.7]))),
+    ),
     "fft": (
         ANY,
         lambda draw, x: np.fft.ifft(np.fft.fft(x, draw(st.sampled_from([None, 4])), 1), axis=1),

@@ -242,7 +242,7 @@ def _lists(
     )
     rows = replace(rows, front=front, name=folder.details.get("name", rows.name))
     return parts.with_values(
-        rows, _as_dask(TENSOR, tensor, front.counts[0] if front.counts else ())
+        rows, _as_dask(TENSOR, tensor, tuple(front.counts[0]) if front.counts else ())
     )
 
 

@@ -39,9 +39,8 @@ def jit(function: Kernel, **options: Any) -> Kernel:
     """Compile on first call. Serial: ``parallel=True`` can abort under Dask's threads."""
     # numba notices a change to a loop's own file only. The name goes into the cache's key.
     function.__qualname__ += f"_{_FINGERPRINT}"
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(**options)(function)
     with suppress(RuntimeError, OSError):  # no folder is writable
         compiled._cache = _OptionalCache(function)
     return compiled

@@ -53,8 +53,10 @@ def map_kernel(name: str, kernel: Callable[..., Any], dtype: DType, *operands: O
     if any(isinstance(operand, TensorList) for operand in operands):
         return TensorList(map_values(name, kernel, *map(unwrapped, operands)))
     check_environment()
-    noted_name, whole, part = getattr(operands[0], _VIEW, (None, None, None))
-    if len(operands) == 1 and noted_name == operands[0].name:  # assigning to it changes its name
+    first: Any = operands[0]
+    view = getattr(first, _VIEW, None)
+    if view and len(operands) == 1 and view[0] == first.name:  # assigning to it changes its name
+        _, whole, part = view
         return map_kernel(name, partial(_on_part, kernel=kernel, part=part), dtype, whole)
     meta = meta_from_array(operands[0]).real.astype(dtype)  # of the blocks' own library
     axes = tuple(range(meta.ndim))

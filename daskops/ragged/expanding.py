@@ -109,7 +109,7 @@ class Items(NamedTuple):
                 varying += column.row_bytes()
         fixed_rows = sum(part for part in varying if not isinstance(part, Stream))
         parts = [part for part in varying if isinstance(part, Stream)]
-        options = {"a_value": fixed, "a_row": fixed_rows}
+        options: dict[str, Any] = {"a_value": fixed, "a_row": fixed_rows}
         return streams.apply("weigh-items", _item_bytes, self.outline.data, *parts, **options)
 
 

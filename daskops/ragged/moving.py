@@ -90,7 +90,7 @@ def shuffle(rows: AnyRows, seed: Any) -> AnyRows:
     words = np.random.SeedSequence(seed).generate_state(2, np.uint64)
     sizes = rows.cuts.measure()
     places = list(zip(accumulate(sizes, initial=0), sizes))
-    count = max(np.count_nonzero(sizes), 1)
+    count = max(sum(size > 0 for size in sizes), 1)
     counting = partial(_count_arrivals, words=words, count=count)
     jobs = [places[i::_MOST_COUNTING_JOBS] for i in range(min(len(places), _MOST_COUNTING_JOBS))]
     is_quick = sum(sizes) <= 2**22

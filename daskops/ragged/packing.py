@@ -8,6 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from daskops.arrow import chunks
 from daskops.graph import streams
 from daskops.graph.arrays import to_array
 from daskops.graph.cuts import Cuts
@@ -20,7 +21,7 @@ from daskops.kernels.block import Block
 from daskops.kernels.extents import without_empty
 from daskops.kernels.list_type import ListType
 from daskops.kernels.memory import joined
-from daskops.ragged import list_columns
+from daskops.ragged import list_columns, sizing
 from daskops.ragged.columns import ListColumn
 from daskops.ragged.dense import filler
 from daskops.ragged.operation import needs_one_level
@@ -124,6 +125,12 @@ def pack_table(
     if positions in lists:
         raise ValueError(f"positions={positions!r} is the name of a list column already")
     outline = list_columns.shared_outline(lists, "pack")
+    if positions is not None and sum(own.type.value_bytes for own in lists.values()) < 4:
+        # The positions outweigh the values, so the blocks are cut for them.
+        weights = streams.apply("weigh", chunks.list_row_bytes, outline, value_bytes=8)
+        rows = rows.moved(sizing.room_for(rows.cuts, weights))
+        lists = list_columns.numeric_lists(rows.columns)
+        outline = list_columns.shared_outline(lists, "pack")
     ends, fills = by_column(eos, list(lists), "eos"), by_column(value, list(lists), "value", 0)
     first = next(iter(lists.values()))
     counted = ListColumn(data=outline, type=first.type, counts=first.counts)

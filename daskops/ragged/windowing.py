@@ -68,7 +68,7 @@ def _with_a_block_for_each(rows: AnyRows, size: int, step: int) -> tuple[AnyRows
     items, cuts = Items.of(rows, "windows"), rows.cuts
     others = rows.columns if isinstance(rows, ListRows) else _beside_lists(rows.columns)
     other_bytes = sizing.row_bytes(Rows(cuts=cuts, columns=others))
-    options = {"size": size, "step": step, "blocksize": cuts.blocksize}
+    options: dict[str, Any] = {"size": size, "step": step, "blocksize": cuts.blocksize}
     given = items.outline.data, items.item_bytes(), other_bytes
     sizes, edges = zip(*collect(streams.apply("find-cuts", _find_edges, *given, **options)))
     cuts.note_sizes(sizes)

@@ -158,7 +158,7 @@ class IpcSource(Source):
         is_sound &= (start >= 0) & (size <= self._batches[:, STOP - PLACE] - body - start)
         places = (body + start)[is_sound, None] + np.outer(self.group_rows[is_sound], [0, width])
         with opened(self.file) as handle:
-            data = np.frombuffer(handle.mapped(), np.uint8)
+            data = np.frombuffer(handle.mapped() or b"", np.uint8)
             ends = data[places[..., None] + np.arange(width)].view(f"<i{width}")[..., 0]
         first, last = ends.astype(np.int64).T
         has_order = (first >= 0) & (first <= last) & (last <= pairs[is_sound, nodes[number] + 1, 0])

@@ -40,7 +40,7 @@ class Segments(NamedTuple):
 def _segments(levels: Sequence[Level], leaf: Leaf) -> Segments:
     found = Segments(np.array([len(levels[0].lengths)]), *np.zeros((2, 1), np.uint8))
     for depth, (level, item_level) in enumerate(zip(levels, leaf.list_levels)):
-        size = len(level.lengths) + len(found.counts) - np.count_nonzero(found.counts)
+        size = len(level.lengths) + len(found.counts) - int(np.count_nonzero(found.counts))
         below = Segments(*(allocate(size, own.dtype) for own in found))
         is_null = _NO_NULLS if level.is_null is None else kernel_input(level.is_null)
         encoder_jit.descend(
@@ -57,7 +57,7 @@ def _segments(levels: Sequence[Level], leaf: Leaf) -> Segments:
 
 
 def _histogram(firsts: NDArray, highest: int, entries: int) -> thrift.Value:
-    lower = [np.count_nonzero(firsts == level) for level in range(highest)]
+    lower = [int(np.count_nonzero(firsts == level)) for level in range(highest)]
     return thrift.list_of(I64, [i64(count) for count in (*lower, entries - sum(lower))])
 
 
