@@ -32,7 +32,7 @@ _VALUES = 2**18  # enough for the encoder to take them, whatever their size
 
 
 def _sample(dtype: DType, count: int) -> TensorList:
-    """Rows of many lengths, whose values are few but far apart, so that dictionaries need hashes."""
+    """Rows of many lengths. The values are few but far apart, so a dictionary needs hashes."""
     values = (np.arange(count) % 100 * (2**22 + 1 if dtype.itemsize > 2 else 1)).astype(dtype)
     return tensor_list([None, *np.split(values, np.arange(40).cumsum())])
 
