@@ -21,6 +21,7 @@ BLANKS = {
     "no rows": {"x": pa.array([], pa.string()), "other": pa.array([], pa.list_(pa.int8()))},
     "typed null": {"x": [[], None]},
     "typed float": {"x": pa.array([[], None], pa.list_(pa.float64()))},
+    "typed text": {"x": pa.array([[], None], pa.list_(pa.string()))},
 }
 FILLED = {
     "x": pa.array([[1, 2]], pa.list_(pa.int16())),
@@ -30,9 +31,7 @@ FILLED = {
 
 @on("disk")
 @both_formats
-@pytest.mark.parametrize(
-    ("blank", "column"), [*product(BLANKS, ["x"]), *product(list(BLANKS)[:3], ["x.pt"])]
-)
+@pytest.mark.parametrize(("blank", "column"), list(product(BLANKS, FILLED)))
 def test_files_without_values_have_no_say(place, format, blank, column):
     for name in "0", "2":
         place.save(name, format, **BLANKS[blank])
@@ -45,6 +44,27 @@ def test_files_without_values_have_no_say(place, format, blank, column):
     ]:
         assert (rows.dtype, as_lists(rows)) == ("int16", [*around, [1, 2], *around])
     assert do.list_columns(place.url) == {column: None}
+
+
+@on("disk")
+@both_formats
+@pytest.mark.parametrize("item", [pa.float64(), pa.struct({"eta": pa.int8(), "id": pa.string()})])
+def test_only_lists_with_values_can_lack_a_field(place, format, item):
+    def save(name, lists):
+        place.save(name, format, event=pa.StructArray.from_arrays([lists], ["x"]))
+
+    save("0", pa.array([[], None], pa.list_(item)))
+    save("1", FILLED["x.pt"])
+    expected = [[], None, [1, 2]]
+    assert as_lists(place.read(format, "", "event.x.pt")) == expected
+    assert place.read("table", "", ["event.x.pt"]).compute()[0].to_pylist() == expected
+    save("2", pa.array([[1.5 if item == pa.float64() else {"eta": 1}]], pa.list_(item)))
+    with pytest.raises(ValueError, match=r"2\.\w+: there is no column 'event.x.pt'"):
+        place.read(format, "", "event.x.pt")
+    assert as_lists(place.read(format, "", "event.x.pt", missing_columns="null"))[2:] == [
+        [1, 2],
+        None,
+    ]
 
 
 @on("disk")

@@ -177,5 +177,9 @@ class Source(ABC):
         return np.full((len(self.group_rows), len(layout.levels)), UNKNOWN)
 
     @abstractmethod
+    def shows_items(self, path: Path) -> bool:
+        """Whether the metadata alone shows that a column's lists are not all empty."""
+
+    @abstractmethod
     def has_cheap_lengths(self, path: Path, layout: Layout) -> bool:
         """Whether lengths can be had for much less than the values cost."""

@@ -12,7 +12,7 @@ from daskops.arrow.decoded import naming
 from daskops.arrow.entries import unify_fields
 from daskops.arrow.layout import Layout, has_list, layout_of, only_column
 from daskops.arrow.names import dotted_names, find_path, no_such_column, splits
-from daskops.arrow.nesting import Path, has_values, innermost_type, list_depth
+from daskops.arrow.nesting import Path, fields_below, has_values, innermost_type, list_depth
 from daskops.arrow.target import ListOptions, Target, resolve_target
 from daskops.formats.filters import Filter
 from daskops.formats.ipc.source import IpcSource
@@ -172,7 +172,7 @@ class InFile(NamedTuple):
     """Then, the value of every row: a partition key's, or null."""
 
 
-def _has_values(source: Source, path: Path) -> bool:
+def holds_values(source: Source, path: Path) -> bool:
     with opened(source.file) as handle:
         reader, groups = source.reader(path, None, for_arrow=True), source.groups(path)
         arrays = (
@@ -202,6 +202,8 @@ class ColumnInFiles:
             stored[first] or self._partition_key(keys)
             for first, keys in zip(catalog.first_alike, catalog.keys)
         ]
+        if None in found and any(found):
+            found = self._with_blank_lists(found)
         if None in found:
             self._check_missing(found)
         null = InFile(pa.field(name, pa.null()))
@@ -210,6 +212,40 @@ class ColumnInFiles:
     def _partition_key(self, keys: dict[str, pa.Scalar]) -> InFile | None:
         value = keys.get(self.name)
         return None if value is None else InFile(pa.field(self.name, value.type), None, value)
+
+    def _lists_around(self, source: Source) -> InFile | None:
+        """The lists that the field would be in, as if they had been saved with no type."""
+        with naming(source.file.label):
+            paths = [find_path(source.schema, outer) for outer, _ in splits(self.name)]
+            if (path := next(filter(None, reversed(paths)), None)) is None:
+                return None
+            field = source.field(path)
+        # Records that lack a field are common then, and looking into each file would be slow.
+        is_expected = self.catalog.missing_columns == "null" and fields_below(field)
+        if is_expected or not list_depth(field.type):
+            return None
+        return InFile(_typed_null(field).with_name(self.name), path)
+
+    def _with_blank_lists(self, found: list[InFile | None]) -> list[InFile | None]:
+        """Lists with no values may be of any type, and so they lack no field."""
+        catalog, found = self.catalog, list(found)
+        lacking = {index: catalog.first_alike[index] for index, own in enumerate(found) if not own}
+        around = {
+            first: self._lists_around(catalog.sources[first]) for first in {*lacking.values()}
+        }
+
+        def if_blank(index: int) -> InFile | None:
+            own = around[lacking[index]]
+            is_blank = own and own.path and not holds_values(catalog.sources[index], own.path)
+            return own if is_blank else None
+
+        first, *others = lacking
+        found[first] = if_blank(first)
+        if found[first] or catalog.missing_columns == "null":  # else the read is refused anyway
+            width = catalog.sources[0].file.store.requests_at_once
+            for index, own in zip(others, overlapped(if_blank, others, width)):
+                found[index] = own
+        return found
 
     def _check_missing(self, found: list[InFile | None]) -> None:
         catalog = self.catalog
@@ -232,7 +268,7 @@ class ColumnInFiles:
             return in_files
         sources = self.catalog.sources
         filled = overlapped(
-            lambda pair: pair[1].path is not None and _has_values(pair[0], pair[1].path),
+            lambda pair: pair[1].path is not None and holds_values(pair[0], pair[1].path),
             zip(sources, in_files),
             sources[0].file.store.requests_at_once,
         )

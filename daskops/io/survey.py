@@ -1,6 +1,7 @@
 """Say what is at a path before it is read."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from daskops.arrow.names import find_path
 from daskops.arrow.unpack import unpack_levels
 from daskops.formats.source import Source, opened
 from daskops.io import array_folders, discover
-from daskops.io.catalog import Catalog
+from daskops.io.catalog import Catalog, holds_values
 from daskops.storage.listing import list_paths
 from daskops.storage.locate import StorageOptions
 
@@ -69,15 +70,36 @@ def _in_file(source: Source, complex: bool | None) -> dict[str, str | None]:
     return {name: _why_unusable(source, name, stored) for name, stored in found}
 
 
-def _with_types_from(
-    columns: dict[str, str | None], later: dict[str, str | None]
-) -> dict[str, str | None]:
-    """Replace each column that is typed null with what a later file has under its name."""
-    merged: dict[str, str | None] = {}
+def _blanks(source: Source, columns: dict[str, str | None]) -> set[str]:
+    """The columns that have no values in this file, which then has no say in their type."""
+    blanks = set()
     for name, reason in columns.items():
+        with suppress(ValueError):  # reading it will say what is wrong
+            path = find_path(source.schema, name)
+            if reason == _UNTYPED or (
+                path and not source.shows_items(path) and not holds_values(source, path)
+            ):
+                blanks.add(name)
+    return blanks
+
+
+def _with_types_from(
+    columns: dict[str, str | None], blanks: set[str], source: Source, later: dict[str, str | None]
+) -> tuple[dict[str, str | None], set[str]]:
+    """Replace the blank columns with what a later file has under their names."""
+    merged: dict[str, str | None] = {}
+    still_blank: set[str] = set()
+    for name, reason in columns.items():
+        if name not in blanks:
+            merged[name] = reason
+            continue
         shown = {own: why for own, why in later.items() if f"{own}.".startswith(f"{name}.")}
-        merged |= shown if shown and reason == _UNTYPED else {name: reason}
-    return merged
+        own_blanks = _blanks(source, shown)
+        if not shown or (reason != _UNTYPED and len(own_blanks) == len(shown)):
+            shown, own_blanks = {name: reason}, {name}
+        merged |= shown
+        still_blank |= own_blanks
+    return merged, still_blank
 
 
 def _in_array_folder(path: Any, format: str, options: StorageOptions) -> dict[str, str | None]:
@@ -92,7 +114,7 @@ def list_columns(
 ) -> dict[str, str | None]:
     """The list columns at a path: None if usable as it is, or else why not.
 
-    It goes by the first file that shows a column's type, and by that file's first rows.
+    It goes by the first file that has values in a column, and by that file's first rows.
 
     Examples
     --------
@@ -113,7 +135,10 @@ def list_columns(
         if not source.group_rows.any():
             without_rows = without_rows or own
             continue
-        columns = own if columns is None else _with_types_from(columns, own)
-        if _UNTYPED not in columns.values():
+        if columns is None:
+            columns, blanks = own, _blanks(source, own) if len(found.files) > 1 else set()
+        else:
+            columns, blanks = _with_types_from(columns, blanks, source, own)
+        if not blanks:
             break
     return without_rows if columns is None else columns

@@ -165,5 +165,10 @@ class IpcSource(Source):
         counts[is_sound, 0] = np.where(has_order, last - first, UNKNOWN)
         return counts
 
+    def shows_items(self, path: Path) -> bool:
+        own = self.schema.field(path[0]).type
+        weight = self.group_bytes([path])[:, 0]
+        return is_list(own) and bool((weight > _entry_bytes(own) * self.group_rows).any())
+
     def has_cheap_lengths(self, path: Path, layout: Layout) -> bool:
         return bool(self.is_splittable[self.is_selected].all())

@@ -18,7 +18,7 @@ from daskops.formats.source import UNKNOWN, ColumnReader, Source
 from daskops.kernels.arrays import DType, NDArray
 from daskops.storage.handle import Handle
 
-_IS_COVERED = Span._fields.index("is_covered")
+_ENTRIES, _IS_COVERED = map(Span._fields.index, ["entries", "is_covered"])
 
 
 class ParquetSource(Source):
@@ -144,6 +144,10 @@ class ParquetSource(Source):
         if not self._reads_levels(path, layout):
             return np.full((len(self.group_rows), len(layout.levels)), UNKNOWN)
         return self._chunks.counts[:, self._columns(path).start, : len(layout.levels)]
+
+    def shows_items(self, path: Path) -> bool:
+        entries = self._chunks.spans[:, self._columns(path).start, _ENTRIES]
+        return bool((entries > self.group_rows).any())
 
     def has_cheap_lengths(self, path: Path, layout: Layout) -> bool:
         # From afar, lengths and values share one download: a request a page would be slower.
