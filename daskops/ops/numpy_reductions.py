@@ -35,13 +35,27 @@ def _plain(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> An
 
 for _name in "prod", "nansum", "nanmean":
     implements(getattr(np, _name))(partial(_with_dtype, _name))
-for _name in "median", "count_nonzero", "nanmin", "nanmax":
+for _name in "count_nonzero", "nanmin", "nanmax":
     implements(getattr(np, _name))(partial(_plain, _name))
+
+
+# `overwrite_input` only permits what it says, so there is nothing to do for it.
+@implements(np.median)
+def _median(
+    a: Any, axis: Any = None, *, overwrite_input: bool = False, keepdims: bool = False
+) -> Any:
+    return _reduce("median", a, axis, keepdims)
 
 
 @implements(np.quantile)
 def _quantile(
-    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    *,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
 ) -> Any:
     if not np.ndim(q):
         q = q[()] if isinstance(q, np.ndarray) else q
@@ -79,12 +93,21 @@ def _norm(x: TensorList, ord: Any = None, axis: Any = None, keepdims: bool = Fal
     if ord is None or ord == (2 if is_vector else "fro"):
         squares = on_values(_squared_magnitudes, x).sum(axis, keepdims=keepdims)
         return np.sqrt(squares).astype(dtype)
-    magnitudes = abs(x.astype(np.result_type(own.dtype, dtype)))
-    if is_vector and ord == 1:
-        return magnitudes.sum(axis, keepdims=keepdims)
-    if is_vector and ord == np.inf:
+    if not is_vector or isinstance(ord, str):
+        raise TypeError(
+            f"along the ragged axis, np.linalg.norm takes a number as ord for one axis, and 'fro' "
+            f"for two, not {ord!r}; see daskops.map_rows"
+        )
+    return _vector_norm(abs(x.astype(np.result_type(own.dtype, dtype))), ord, axis, keepdims)
+
+
+def _vector_norm(magnitudes: TensorList, ord: float, axis: int, keepdims: bool) -> Any:
+    if ord == np.inf:
         return magnitudes.max(axis, keepdims=keepdims, empty=0)
-    raise TypeError(
-        f"along the ragged axis, np.linalg.norm takes ord=1, 2 or np.inf for one axis, not "
-        f"{ord!r}; see daskops.map_rows"
-    )
+    if ord == -np.inf:
+        return magnitudes.min(axis, keepdims=keepdims)
+    if ord == 0:
+        return (magnitudes != 0).sum(axis, keepdims=keepdims).astype(magnitudes.dtype)
+    if ord == 1:
+        return magnitudes.sum(axis, keepdims=keepdims)
+    return (magnitudes ** float(ord)).sum(axis, keepdims=keepdims) ** (1 / float(ord))

@@ -269,7 +269,7 @@ class TensorList(LazyRows[ListRows], NDArrayOperatorsMixin):
         if method != "__call__" or ufunc.signature or options.keys() & {"out", "where"}:
             raise TypeError(
                 f"a TensorList takes element-wise ufuncs called without out= or where=, and this "
-                f"use of {ufunc.__name__} is not one; try the list's own methods, or map_blocks"
+                f"use of {ufunc.__name__} is not one; try the list's own methods, or map_rows"
             )
         operands = [unwrapped(own) if isinstance(own, TensorList) else own for own in inputs]
         function = partial(ufunc, **options) if options else ufunc
