@@ -1,6 +1,6 @@
 """What a `Table` and a `TensorList` have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, NoReturn, Self
 
 from daskops import settings
@@ -50,19 +50,22 @@ class LazyRows(Generic[AnyRows]):
         """
         return type(self)(moving.shuffle(self._rows, seed))
 
-    def sort_by(self, key: Any, descending: bool = False) -> Self:
+    def sort_by(self, key: Any, descending: bool | Sequence[bool] = False) -> Self:
         """Sort the rows stably by a column's name, a list of names, or an array of one key a row.
 
-        Null and NaN come last in either direction. The keys are computed now, to cut the blocks.
+        `descending` may have a flag for each name. Null and NaN come last in either direction. The
+        keys are computed now, to cut the blocks.
         """
-        if isinstance(key, str) or (isinstance(key, list) and key and isinstance(key[0], str)):
-            names = [key] if isinstance(key, str) else key
+        names = [key] if isinstance(key, str) else key
+        if isinstance(names, list | tuple) and names and isinstance(names[0], str):
             columns = {name: find_column(self._rows, name) for name in names}
             return type(self)(ordering.sort_by(self._rows, columns, descending))
-        name = max(self.columns, key=len, default="") + " key"
+        name = "sort key"
+        while name in self.columns:
+            name += "_"
         rows = assembling.with_columns(self._rows, {name: unwrapped(key)})
         others = rows.with_columns({own: rows.columns[own] for own in self.columns})
-        return type(self)(ordering.sort_by(others, {"the key": rows.columns[name]}, descending))
+        return type(self)(ordering.sort_by(others, {name: rows.columns[name]}, descending))
 
     def drop_duplicates(self, columns: Iterable[str] | str | None = None) -> Self:
         """The first of each set of equal rows, in their order. Which those are is computed now.

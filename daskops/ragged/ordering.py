@@ -92,8 +92,17 @@ def _count(destinations: NDArray, weights: NDArray | None = None, *, count: int)
     return np.bincount(destinations, weights, minlength=count)
 
 
-def sort_by(rows: AnyRows, columns: dict[str, Column], descending: bool) -> AnyRows:
-    key, directions = _Key.of(columns), (descending,) * len(columns)
+def _directions(descending: bool | Sequence[bool], count: int) -> tuple[bool, ...]:
+    flags = np.asarray(descending)
+    if flags.dtype.kind not in "bi" or flags.shape not in ((), (count,)):
+        raise TypeError(f"descending must be a bool, or one for each key, not {descending!r}")
+    return tuple(map(bool, np.broadcast_to(flags, count)))
+
+
+def sort_by(
+    rows: AnyRows, columns: dict[str, Column], descending: bool | Sequence[bool]
+) -> AnyRows:
+    key, directions = _Key.of(columns), _directions(descending, len(columns))
     distinct = streams.apply("number", _numbered, key.stream, each=range(rows.cuts.count))
     splitters = _splitters(rows, distinct, directions)
     shared, count = streams.from_objects("splitters", [splitters]), len(splitters[0]) + 1
