@@ -287,3 +287,13 @@ def test_a_dataframe_whose_lists_became_text_says_why():
 
 def test_a_complex_part_that_is_typed_null(read):
     assert_rows(read([[{"re": 1.0, "im": None}]], None), arrays([[complex(1, np.nan)]], "c16"))
+
+
+@pytest.mark.parametrize("blocksize", [200, 2**20])
+@pytest.mark.parametrize("nulls", [[], [7, 30]])
+def test_values_that_no_row_holds_are_not_counted(read, nulls, blocksize):
+    is_null = np.isin(np.arange(40), nulls)
+    offsets = pa.array(np.arange(41) * 3 + 5, "int32")
+    lists = pa.ListArray.from_arrays(offsets, np.arange(200), mask=pa.array(is_null))[2:-3]
+    values, expected = read(lists, blocksize=blocksize).values, lists.flatten().to_pylist()
+    assert (values.shape, values.compute().tolist()) == ((len(expected),), expected)

@@ -110,6 +110,28 @@ def test_random_columns_read_back_everywhere(dtype, seed, tmp_path, small_pages)
         assert one.statistics.to_dict() == other.statistics.to_dict()
 
 
+def test_slices_extensions_and_required_fields_sit_beside_pyarrows_columns(tmp_path, small_pages):
+    offsets, numbers = pa.array(np.arange(301) * 2, "int32"), np.arange(600, dtype="i2")
+    required = pa.field("a", pa.int16(), nullable=False)
+    fields = [required, pa.field("b", pa.int16())]
+    records = pa.StructArray.from_arrays([numbers, numbers], fields=fields)
+    columns = {
+        "kind": pa.array(["a", "b", None] * 100).dictionary_encode(),
+        "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(numbers.reshape(300, 1, 2)),
+        "records": pa.ListArray.from_arrays(offsets, records),
+        "point": records[:300],
+        'é "q".x': pa.ListArray.from_arrays(offsets, numbers, pa.list_(required)),
+        "nulls": pa.nulls(300, pa.list_(pa.bool_())),
+    }
+    table = pa.table(columns)[11:-5]
+    do.to_parquet(do.table(table), tmp_path / "out")
+    (path,) = (tmp_path / "out").glob("part-*")
+    assert pq.read_metadata(path).created_by.startswith("daskops")
+    for found in pq.read_table(path), do.read_table(path).compute():
+        assert found.to_pylist() == table.to_pylist()
+    assert pq.read_table(path, filters=[("kind", "=", "a")]).num_rows == 95
+
+
 def test_special_floats_keep_their_bits_and_stay_out_of_the_bounds(tmp_path, small_pages):
     values = np.array([np.nan, -0.0, 0.0, np.inf, -np.nan] * 50, "f4")
     do.to_parquet(do.tensor_list([values, values[:1]]), tmp_path / "out")

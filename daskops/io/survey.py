@@ -17,6 +17,7 @@ from daskops.storage.listing import list_paths
 from daskops.storage.locate import StorageOptions
 
 _DECIMALS = "it holds decimals, which NumPy lacks; pass dtype= to cast them"
+_MOST_FILES_DOUBTING_A_TYPE = 16  # a column may be empty in every one of thousands
 _UNTYPED = "it is typed null and has no values to tell its type; pass dtype="
 
 
@@ -128,7 +129,7 @@ def list_columns(
         return _in_array_folder(path, format, storage_options)
     columns: dict[str, str | None] | None = None
     without_rows: dict[str, str | None] = {}
-    for file, keys in zip(found.files, found.keys):
+    for number, (file, keys) in enumerate(zip(found.files, found.keys), 1):
         only = discover.DataFiles([file], [keys], [])
         (source,) = Catalog(only, discover.format_of(file), None, None, "error").sources
         own = _in_file(source, complex)
@@ -139,6 +140,8 @@ def list_columns(
             columns, blanks = own, _blanks(source, own) if len(found.files) > 1 else set()
         else:
             columns, blanks = _with_types_from(columns, blanks, source, own)
+        if number >= _MOST_FILES_DOUBTING_A_TYPE:
+            blanks = {name for name in blanks if columns[name] == _UNTYPED}
         if not blanks:
             break
     return without_rows if columns is None else columns

@@ -156,6 +156,8 @@ class IpcSource(Source):
         width, body = 8 if pa.types.is_large_list(arrow_type) else 4, self._batches[:, BODY - PLACE]
         is_sound = self.is_splittable & (nulls == 0) & (size // width > self.group_rows)
         is_sound &= (start >= 0) & (size <= self._batches[:, STOP - PLACE] - body - start)
+        if not is_sound.any():  # which spares opening the file again
+            return counts
         places = (body + start)[is_sound, None] + np.outer(self.group_rows[is_sound], [0, width])
         with opened(self.file) as handle:
             data = np.frombuffer(handle.mapped() or b"", np.uint8)
