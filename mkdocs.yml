@@ -6,6 +6,8 @@ nav:
       - Tables: tables.md
       - Ops: ops.md
       - Ragged rows: ragged.md
+      - Within rows: within-rows.md
+      - Moving rows: moving-rows.md
       - Files: files.md
       - The command: command.md
       - Clusters: clusters.md
