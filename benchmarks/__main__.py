@@ -1,12 +1,22 @@
 import sys
 
-from benchmarks import everyday, in_memory, overheads, pipelines, places, reading, tables
+from benchmarks import (
+    adl,
+    everyday,
+    expansions,
+    in_memory,
+    overheads,
+    pipelines,
+    places,
+    reading,
+    tables,
+)
 
 SECTIONS = {
     section.__name__: section
     for section in (
         reading.peers, reading.writers, reading.scale, reading.small_data,
-        everyday.everyday, tables.tables,
+        everyday.everyday, tables.tables, adl.adl, expansions.expansions,
         places.clusters, places.far_server, places.gil,
         overheads.first_call, overheads.start_up, overheads.large_plan, overheads.tiny_batches,
         in_memory.kernels, in_memory.reductions, pipelines.examples, pipelines.writing,

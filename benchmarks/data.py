@@ -1,14 +1,17 @@
 """The benchmarks' files: four of four groups for each job, and the same data saved other ways."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.harness import made
+from benchmarks.harness import THREADS, made
 from examples import sample_data
 
 FILES = GROUPS = 4
@@ -28,6 +31,22 @@ def _groups(job: str, count: int, random: np.random.Generator) -> Iterator[pa.Ta
 
 def files(folder: Path) -> list[str]:
     return sorted(map(str, folder.iterdir()))
+
+
+def sum_over_row_groups(work: Callable[[pa.Table], Any], folder: Path, columns: list[str]) -> Any:
+    """How a library with no scheduler of its own uses the threads: a row group at a time."""
+
+    def read_and_work(path: Path, group: int) -> Any:
+        with pq.ParquetFile(path) as file:
+            return work(file.read_row_group(group, columns, use_threads=False))
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        results = [
+            pool.submit(read_and_work, path, group)
+            for path in sorted(folder.iterdir())
+            for group in range(pq.read_metadata(path).num_row_groups)
+        ]
+        return sum(result.result() for result in results)
 
 
 def standard(job: str) -> Path:
@@ -104,6 +123,36 @@ def events() -> Path:
     return made("events", make)
 
 
+def collisions() -> Path:
+    """Two million events of jets, muons and electrons."""
+    save = partial(sample_data.save_collisions, rows=125_000, files=FILES, groups=GROUPS)
+    return made("collisions", save)
+
+
+def tracks() -> Path:
+    """Two million events of up to six tracks, each of up to eight hits: lists ragged twice."""
+
+    def tracks_of(random: np.random.Generator, rows: int) -> pa.Array:
+        return sample_data.ragged(random, rows, 6, partial(sample_data.hits, random))
+
+    save = partial(sample_data.save, column="x", make=tracks_of, files=FILES, groups=GROUPS)
+    return made("tracks", partial(save, rows=125_000))
+
+
+def as_awkward(table: pa.Table) -> Any:
+    """A table without nulls, in the types that Awkward is fastest with: none is an option."""
+    import awkward as ak
+
+    def converted(column: pa.Array) -> Any:
+        if pa.types.is_primitive(column.type):
+            return ak.contents.NumpyArray(column.to_numpy())
+        offsets = ak.index.Index64(column.offsets.to_numpy().astype(np.int64))
+        return ak.contents.ListOffsetArray(offsets, converted(column.values))
+
+    columns = [converted(column.chunk(0)) for column in table.combine_chunks().columns]
+    return ak.Array(ak.contents.RecordArray(columns, table.column_names))
+
+
 def corpus_table(random: np.random.Generator, rows: int) -> pa.Table:
     ids = sample_data.ragged(
         random, rows, 800, lambda n: pa.array(random.zipf(1.2, n) % VOCABULARY, pa.int32())
@@ -127,6 +176,28 @@ def corpus() -> Path:
             pq.write_table(corpus_table(random, 20_000), folder / f"{file}.parquet", 1000)
 
     return made("corpus", make)
+
+
+def _equal_rows(name: str, values: Callable[[np.random.Generator], Any], length: int) -> Path:
+    """One row group of a list whose type does not say that its rows are equally long."""
+
+    def make(folder: Path) -> None:
+        flat = values(np.random.default_rng(0))
+        offsets = np.arange(0, len(flat) + 1, length, dtype=np.int32)
+        rows = pa.ListArray.from_arrays(offsets, flat)
+        pq.write_table(pa.table({"x": rows}), folder / "0.parquet")
+
+    return made(name, make)
+
+
+def ids() -> Path:
+    """Eight million token ids, whose embeddings of 64 floats take 2 GB."""
+    return _equal_rows("ids", lambda random: random.integers(0, VOCABULARY, 8 * 10**6, "i4"), 400)
+
+
+def rows_of_twenty() -> Path:
+    """200,000 rows of 20 floats, whose combinations of three take 2.7 GB."""
+    return _equal_rows("twenties", lambda random: random.random(4 * 10**6, np.float32), 20)
 
 
 def wide(columns: int, rows: int) -> Path:

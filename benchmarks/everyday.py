@@ -2,12 +2,16 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import awkward as ak
+import numpy as np
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy.sparse import csr_array
 
 import daskops as do
 from benchmarks import data
@@ -79,11 +83,91 @@ def _rewrite_corpus_polars(scratch: Path) -> int:
     return _rows_written(long, scratch)
 
 
+_MUON_FIELDS = ["pt", "eta", "phi", "charge"]
+
+
+def _could_be_z(first: Any, second: Any) -> Any:
+    """Whether two massless particles have opposite charges, and a mass near the Z boson's."""
+    separation = np.cosh(first["eta"] - second["eta"]) - np.cos(first["phi"] - second["phi"])
+    mass = np.sqrt(2 * first["pt"] * second["pt"] * separation)
+    return (mass > 60) & (mass < 120) & (first["charge"] != second["charge"])
+
+
+def _pairs(_: Path) -> Any:
+    first, second = do.combinations(do.read_table(data.events(), _MUON_FIELDS), 2)
+    return _could_be_z(first, second).any(axis=1).sum().compute()
+
+
+def _pairs_awkward(_: Path) -> Any:
+    def events_with_a_pair(table: pa.Table) -> Any:
+        columns = data.as_awkward(table)
+        pairs = ak.combinations(ak.zip({name: columns[name] for name in _MUON_FIELDS}), 2)
+        return ak.count_nonzero(ak.any(_could_be_z(pairs["0"], pairs["1"]), axis=1))
+
+    return data.sum_over_row_groups(events_with_a_pair, data.events(), _MUON_FIELDS)
+
+
+def _scan(_: Path) -> Any:
+    pt: Any = do.read_parquet(data.events(), "pt")
+    return np.cumsum(pt, axis=1).sum(dtype="f8").compute()
+
+
+def _scan_polars(_: Path) -> Any:
+    totals = pl.col("pt").list.eval(pl.element().cum_sum()).list.sum()
+    return _only_value(pl.scan_parquet(data.events()).select(totals.cast(pl.Float64).sum()))
+
+
+def _median(_: Path) -> Any:
+    pt: Any = do.read_parquet(data.events(), "pt")
+    return (np.median(pt, axis=1) > 30).sum().compute()
+
+
+def _median_polars(_: Path) -> Any:
+    is_hard = pl.col("pt").list.median() > 30
+    return _only_value(pl.scan_parquet(data.events()).select(is_hard.sum()))
+
+
+@cache
+def _embeddings() -> Any:
+    return np.random.default_rng(0).random((data.VOCABULARY, 64), np.float32)
+
+
+def _pool(_: Path) -> Any:
+    bags = do.embedding_bag(_embeddings(), do.read_parquet(data.corpus(), "input_ids"), mode="sum")
+    return bags.sum(dtype="f8").compute()
+
+
+def _pool_scipy(_: Path) -> Any:
+    def pooled(table: pa.Table) -> Any:
+        documents = table["input_ids"].chunk(0)
+        ids, offsets = documents.values.to_numpy(), documents.offsets.to_numpy()
+        shape = len(documents), data.VOCABULARY
+        counts = csr_array((np.ones(len(ids), np.float32), ids, offsets), shape)
+        return (counts @ _embeddings()).sum(dtype="f8")
+
+    return data.sum_over_row_groups(pooled, data.corpus(), ["input_ids"])
+
+
+def _nested(_: Path) -> Any:
+    tracks = do.read_table(data.tracks(), ["x"])["x"]
+    return (tracks.sum(axis=2).max(axis=1) > 2).sum().compute()
+
+
+def _nested_polars(_: Path) -> Any:
+    strongest = pl.col("x").list.eval(pl.element().list.sum()).list.max()
+    return _only_value(pl.scan_parquet(data.tracks()).select((strongest > 2).sum()))
+
+
 JOBS = {
     "select": Job(_select, "Polars", _select_polars),
     "centre": Job(_centre, "Polars", _centre_polars),
     "rewrite_hits": Job(_rewrite_hits, "Polars", _rewrite_hits_polars),
     "rewrite_corpus": Job(_rewrite_corpus, "Polars", _rewrite_corpus_polars),
+    "pairs": Job(_pairs, "Awkward", _pairs_awkward),
+    "scan": Job(_scan, "Polars", _scan_polars),
+    "median": Job(_median, "Polars", _median_polars),
+    "pool": Job(_pool, "SciPy", _pool_scipy),
+    "nested": Job(_nested, "Polars", _nested_polars),
 }
 
 
