@@ -1,12 +1,30 @@
 """The examples, against plain Python loops."""
 
+import cmath
+import itertools
+import math
+import statistics
+from pathlib import Path
+
 import dask
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import daskops as do
-from examples import demo, point_clouds, radio_bursts, sample_data, token_corpus
+from benchmarks import adl
+from examples import (
+    adl_queries,
+    demo,
+    point_clouds,
+    polygons,
+    radio_bursts,
+    sample_data,
+    token_corpus,
+)
+
+PUBLIC = Path(__file__).parents[2] / "shared" / "public"
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +37,154 @@ def _small_blocks(tmp_path, monkeypatch):
 def saved(tmp_path, column, make):
     folder = sample_data.save(tmp_path / "data", column, make, 60, files=2, groups=2)
     return folder, pq.read_table(folder)[column].to_pylist()
+
+
+def public(name):
+    if not (PUBLIC / name).exists():
+        pytest.skip(f"{name} is not here")
+    return PUBLIC / name
+
+
+def particles(event, kind):
+    fields = {name.partition("_")[2]: own for name, own in event.items() if name.startswith(kind)}
+    return [dict(zip(fields, own), kind=kind) for own in zip(*fields.values())]
+
+
+def pt_and_mass(group):
+    transverse = sum(cmath.rect(own["pt"], own["phi"]) for own in group)
+    pz = sum(own["pt"] * math.sinh(own["eta"]) for own in group)
+    energy = sum(math.hypot(own["pt"] * math.cosh(own["eta"]), own["mass"]) for own in group)
+    return abs(transverse), math.sqrt(energy**2 - abs(transverse) ** 2 - pz**2)
+
+
+def opposite_pairs(leptons):
+    pairs = itertools.combinations(leptons, 2)
+    return [(a, b) for a, b in pairs if a["kind"] == b["kind"] and a["charge"] == -b["charge"]]
+
+
+def distance(a, b):
+    return math.hypot(a["eta"] - b["eta"], math.remainder(a["phi"] - b["phi"], math.tau))
+
+
+def adl_entries(event):
+    """What one event adds to each of the nine histograms."""
+    met, jets, muons = event["MET_pt"], particles(event, "Jet"), particles(event, "Muon")
+    leptons = particles(event, "Electron") + muons
+    yield [met]
+    yield [jet["pt"] for jet in jets]
+    yield [jet["pt"] for jet in jets if abs(jet["eta"]) < 1]
+    yield [met] if sum(jet["pt"] > 40 for jet in jets) >= 2 else []
+    yield [met] if any(60 < pt_and_mass(pair)[1] < 120 for pair in opposite_pairs(muons)) else []
+
+    tops = sorted(itertools.combinations(jets, 3), key=lambda own: abs(pt_and_mass(own)[1] - 172.5))
+    yield [pt_and_mass(top)[0] for top in tops[:1]]
+    yield [max(jet["btagDeepB"] for jet in top) for top in tops[:1]]
+
+    hard = [lepton for lepton in leptons if lepton["pt"] > 10]
+    isolated = [jet for jet in jets if all(distance(jet, lepton) >= 0.4 for lepton in hard)]
+    yield [sum(jet["pt"] for jet in isolated if jet["pt"] > 30)]
+
+    if len(leptons) < 3 or not opposite_pairs(leptons):
+        yield []
+        return
+    z = min(opposite_pairs(leptons), key=lambda pair: abs(pt_and_mass(pair)[1] - 91.2))
+    third = max((own for own in leptons if own not in z), key=lambda own: own["pt"])
+    yield [2 * math.sqrt(met * third["pt"]) * abs(math.sin((third["phi"] - event["MET_phi"]) / 2))]
+
+
+def check_adl_queries(path):
+    events = pq.read_table(path, columns=adl_queries.COLUMNS).to_pylist()
+    expected = [list(itertools.chain(*own)) for own in zip(*map(adl_entries, events))]
+    table = do.read_table(path, adl_queries.COLUMNS)
+    found = dask.compute(*(own for query in adl_queries.QUERIES for own in query(table)))
+    for got, want in zip(found, expected, strict=True):
+        assert want
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=0.01)
+
+
+def test_adl_queries(tmp_path):
+    check_adl_queries(sample_data.save_collisions(tmp_path / "events", 200, files=2, groups=2))
+
+
+def test_adl_queries_on_real_events():
+    check_adl_queries(public("nano_dimuon.parquet"))
+
+
+def test_adl_histograms_are_those_of_awkward(tmp_path):
+    folder = sample_data.save_collisions(tmp_path / "events", 200, groups=2)
+    for query in adl.COLUMNS:
+        np.testing.assert_array_equal(
+            adl.with_daskops(query, folder), adl.with_awkward(query, folder)
+        )
+
+
+def check_radio_analysis(tmp_path):
+    random = np.random.default_rng(0)
+    bursts = sample_data.tones(random, 24)
+    # These are too short for a frame, or even for a difference.
+    short = pa.array([bursts[0].as_py()[:n] for n in (0, 1, 3, 63, 64)], bursts.type)
+    table = pa.table({"iq": pa.concat_arrays([bursts, short]), "id": np.arange(29)})
+    pq.write_table(table, tmp_path / "fm.parquet", row_group_size=8)
+    do.to_parquet(radio_bursts.analysed(tmp_path / "fm.parquet"), tmp_path / "analysed")
+    results = do.read_table(tmp_path / "analysed")
+    assert results["id"].compute().tolist() == list(range(29))
+
+    found = zip(*(results[name].to_list() for name in ("iq", "audio", "power")))
+    for burst, (trimmed, audio, power) in zip(table["iq"].to_pylist(), found, strict=True):
+        iq = np.array([complex(sample["real"], sample["imag"]) for sample in burst])
+        iq -= sum(iq) / max(len(iq), 1)
+        turns = [cmath.phase(after / before) for before, after in itertools.pairwise(iq)]
+        np.testing.assert_allclose(audio, turns, atol=1e-3)
+        frames = [iq[start : start + 64] * np.hanning(64) for start in range(0, len(iq) - 63, 32)]
+        spectra = [abs(np.fft.fft(frame)) ** 2 for frame in frames]
+        np.testing.assert_allclose(power, np.reshape(spectra, (-1, 64)), rtol=1e-4, atol=1e-4)
+        median = statistics.median(abs(iq)) if burst else 0
+        loud = [i for i, sample in enumerate(iq) if abs(sample) > median]
+        np.testing.assert_allclose(trimmed, iq[loud[0] : loud[-1] + 1] if loud else [], atol=1e-6)
+
+
+def test_radio_analysis(tmp_path):
+    check_radio_analysis(tmp_path)
+
+
+def rings_of(shape):
+    if shape and isinstance(shape[0], dict):
+        return [shape]
+    return [ring for part in shape for ring in rings_of(part)]
+
+
+def area_of(ring):
+    """The sum of a fan of triangles."""
+    first, *others = (complex(point["x"], point["y"]) for point in ring)
+    sides = itertools.pairwise(point - first for point in others)
+    return abs(sum((a.conjugate() * b).imag for a, b in sides)) / 2
+
+
+def check_polygons(path, column):
+    shapes = pq.read_table(path)[column].to_pylist()
+    found = polygons.measured(path, column).compute().to_pylist()
+    for shape, got in zip(shapes, found, strict=True):
+        rings = rings_of(shape)
+        assert len(got["ring_areas"]) == len(shape)
+        np.testing.assert_allclose(np.hstack([[], *got["ring_areas"]]), list(map(area_of, rings)))
+        x, y = ([point[axis] for ring in rings for point in ring] or [np.nan] for axis in "xy")
+        box = {"xmin": min(x), "ymin": min(y), "xmax": max(x), "ymax": max(y)}
+        np.testing.assert_equal(got["bbox"], box)
+
+
+def test_polygons(tmp_path):
+    check_polygons(saved(tmp_path, "polygon", sample_data.polygons)[0], "polygon")
+
+
+@pytest.mark.parametrize("column", ["polygon", "multipolygon"])
+def test_polygons_of_seattle(column):
+    check_polygons(public("seattle.parquet"), column)
+
+
+def test_on_a_cluster(tmp_path, cluster):
+    check_adl_queries(sample_data.save_collisions(tmp_path / "events", 200, groups=2))
+    check_radio_analysis(tmp_path)
+    check_polygons(saved(tmp_path, "polygon", sample_data.polygons)[0], "polygon")
 
 
 def test_radio_bursts(tmp_path):
@@ -78,10 +244,11 @@ def test_point_clouds(tmp_path):
 
 def test_they_run_as_programs(tmp_path, capsys):
     with dask.config.set({"daskops.blocksize": "4MB"}):
-        for example in radio_bursts, token_corpus, point_clouds:
+        for example in radio_bursts, token_corpus, point_clouds, polygons, adl_queries:
             example.main()
-    assert (tmp_path / "document_lengths.png").read_bytes().startswith(b"\x89PNG")
-    assert capsys.readouterr().out.count("\n") == 5
+    for plot in "document_lengths.png", "adl_queries.png":
+        assert (tmp_path / plot).read_bytes().startswith(b"\x89PNG")
+    assert capsys.readouterr().out.count("\n") == 10
 
 
 @pytest.mark.filterwarnings(
