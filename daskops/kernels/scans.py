@@ -33,7 +33,8 @@ def accumulate(block: Block, ufunc: np.ufunc, dtype: DType) -> Block:
     """``np.cumsum`` for ``np.add``, and ``np.cumprod`` for ``np.multiply``."""
     values = block.values.view(np.uint8) if block.values.dtype == bool else block.values
     if not ({values.dtype, dtype} <= _COMPILED and np.can_cast(values.dtype, dtype)):
-        return _with_numpy(partial(ufunc.accumulate, axis=1, dtype=dtype), block, dtype)
+        # A ufunc takes a dtype's class, and refuses a unit of time or a byte order.
+        return _with_numpy(partial(ufunc.accumulate, axis=1, dtype=dtype.type), block, dtype)
     from daskops.kernels import scans_jit
 
     multiplies = ufunc is np.multiply

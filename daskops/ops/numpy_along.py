@@ -41,8 +41,8 @@ def _along(function: Callable[..., Any], a: Any, axis: Any, call: Call, **option
 def _accumulate(
     function: Callable[..., Any], ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None
 ) -> TensorList:
-    dtype = function(np.ones(1, a.dtype), dtype=dtype).dtype
-    call = Call(along.ACCUMULATE, {"ufunc": ufunc, "dtype": dtype})
+    result = function(np.ones(1, a.dtype), dtype=dtype).dtype
+    call = Call(along.ACCUMULATE, {"ufunc": ufunc, "dtype": result})
     return _along(function, a, axis, call, dtype=dtype)
 
 

@@ -12,7 +12,7 @@ from daskops.ragged.operation import Entry, Lengths, Operation
 
 
 def _define_accumulate(row: NDArray, ufunc: np.ufunc, dtype: DType) -> NDArray:
-    return ufunc.accumulate(row, axis=0, dtype=dtype)
+    return ufunc.accumulate(row, axis=0, dtype=dtype.type)
 
 
 ACCUMULATE = Operation(

@@ -4,7 +4,8 @@ A `Block` cannot mark a null value or a null struct. So a stored column is chose
 arrays when it is written, and as blocks only when it is taken as a list.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -26,8 +27,10 @@ from daskops.arrow.nesting import (
 )
 from daskops.arrow.target import ListOptions
 from daskops.graph import streams
+from daskops.graph.cuts import Move
 from daskops.graph.streams import Stream
-from daskops.kernels.block import Block, Level
+from daskops.kernels.arrays import NDArray
+from daskops.kernels.block import Block, Level, united_nulls
 from daskops.kernels.list_type import ListType
 from daskops.kernels.within_rows import resize_null_rows
 from daskops.ragged.columns import Column, ListColumn, StructColumn
@@ -36,6 +39,7 @@ from daskops.ragged.list_columns import (
     arrow_items_at,
     arrow_levels,
     choose_in,
+    has_list_columns,
     holds_lists,
     is_list_column,
 )
@@ -49,6 +53,8 @@ class _Choice(NamedTuple):
     """The level of lists whose items it chooses among."""
     first_rows: Stream
     """The number of each block's first row, for messages; None where it is unknown."""
+    others: Move | None = None
+    """What becomes of all that is not in a list, if the choice makes new rows."""
 
 
 def _are_plain_numbers(items: pa.Array) -> bool:
@@ -80,8 +86,26 @@ def _items_for(array: pa.Array, chosen: Block, depth: int, item_type: pa.DataTyp
     return items
 
 
-def _with_fields(structs: pa.Array, *fields: pa.Array, arrow_type: pa.StructType) -> pa.Array:
-    return make_struct(fields, arrow_type, len(structs), nulls_of(storage_of(structs)))
+def _null_marks(*arrays: pa.Array) -> NDArray:
+    marks = united_nulls([nulls_of(storage_of(array)) for array in arrays])
+    return np.zeros(len(arrays[0]), bool) if marks is None else marks
+
+
+def null_marks(arrays: Sequence[Stream]) -> Stream:
+    """Where any of some streams of Arrow arrays is null."""
+    return streams.apply("is-null", _null_marks, *arrays)
+
+
+def _with_fields(is_null: NDArray, *fields: pa.Array, arrow_type: pa.StructType) -> pa.Array:
+    return make_struct(fields, arrow_type, len(is_null), is_null if is_null.any() else None)
+
+
+def structs_of(fields: Mapping[str, Column], is_null: Stream, name: str) -> StreamedColumn:
+    """A struct a row, even if every field is a list."""
+    arrow_type = pa.struct([own.field(field) for field, own in fields.items()])
+    arrays = [own.arrow() for own in fields.values()]
+    stream = streams.apply("to-struct", _with_fields, is_null, *arrays, arrow_type=arrow_type)
+    return StreamedColumn(stream, pa.field(name, arrow_type))
 
 
 class _ChosenColumn(StoredColumn):
@@ -92,7 +116,7 @@ class _ChosenColumn(StoredColumn):
         self._parent, self._name, self._choice = parent, name, choice
 
     def _in_lists(self, field: pa.Field) -> Column:
-        source, (choose, depth, first_rows) = self._parent.arrow(), self._choice
+        source, (choose, depth, first_rows, _) = self._parent.arrow(), self._choice
         is_fixed = self._parent.kind == "list" and layout_of(field).levels[0] is not None
         length = self._parent.uncounted_lists().type.length if is_fixed else None
         stand_ins = ListColumn(
@@ -108,7 +132,7 @@ class _ChosenColumn(StoredColumn):
         stream = streams.apply(
             "take-items", _items_for, source, chosen.data, depth=depth, item_type=item_type
         )
-        for _ in range(depth):
+        for _ in range(chosen.type.ragged_rank):
             item_type = pa.large_list(item_type)
         shape = list_field(field.name, self.uncounted_lists().type).metadata if is_fixed else None
         return StreamedColumn(stream, pa.field(field.name, item_type, metadata=shape))
@@ -116,10 +140,8 @@ class _ChosenColumn(StoredColumn):
     def _in_structs(self, field: pa.Field) -> Column:
         source = self._parent.arrow()
         fields = _chosen(StreamedColumn(source, field).children(), self._choice, f"{self._name}.")
-        arrow_type = pa.struct([own.field(name) for name, own in fields.items()])
-        arrays = [own.arrow() for own in fields.values()]
-        stream = streams.apply("to-struct", _with_fields, source, *arrays, arrow_type=arrow_type)
-        return StreamedColumn(stream, pa.field(field.name, arrow_type))
+        marks, move = null_marks([source]), self._choice.others
+        return structs_of(fields, move.stream(marks) if move else marks, field.name)
 
     @cached_property
     def _as_written(self) -> Column:
@@ -137,8 +159,8 @@ class _ChosenColumn(StoredColumn):
 
     def _make_child(self, name: str) -> StoredColumn:
         child = self._parent.child(name)
-        if not holds_lists(child):
-            return child
+        if not has_list_columns(child):
+            return child.moved(self._choice.others) if self._choice.others else child
         return _ChosenColumn(child, f"{self._name}.{name}", self._choice)
 
     def make_lists(self, options: ListOptions) -> ListColumn:
@@ -168,12 +190,20 @@ def _chosen(columns: Mapping[str, Column], choice: _Choice, prefix: str = "") ->
             changed[name] = StructColumn(_chosen(fields, choice, f"{prefix}{name}."))
         elif is_list_column(column):
             changed[name] = choose_in(column, prefix + name, choice.choose, choice.depth)
+        elif choice.others:
+            changed[name] = column.moved(choice.others)
     return changed
 
 
-def choose_in_table(rows: Rows, choose: Chooser, depth: int = 1) -> Rows:
-    """Choose in every list column. `choose` must give lists, of no items but those it is given."""
+def choose_in_table(
+    rows: Rows, choose: Chooser, depth: int = 1, others: Move | None = None
+) -> Rows:
+    """Choose in every list column. `choose` must give lists, of no items but those it is given.
+
+    If they are new rows, `others` is the move that takes the other columns there.
+    """
     sizes = rows.cuts.sizes
     firsts = [None] * rows.cuts.count if sizes is None else [*accumulate(sizes[:-1], initial=0)]
     first_rows = streams.apply("first-rows", streams.same, each=firsts, token=repr(firsts))
-    return rows.with_columns(_chosen(rows.columns, _Choice(choose, depth, first_rows)))
+    chosen = rows.with_columns(_chosen(rows.columns, _Choice(choose, depth, first_rows, others)))
+    return replace(chosen, cuts=others.cuts) if others else chosen

@@ -119,13 +119,11 @@ def _item_bytes(outline: Block, *row_bytes: NDArray, a_value: int, a_row: float)
     return a_value + sum(row_bytes, a_row) / np.maximum(outline.lengths, 1)
 
 
-def _choose(rows: Rows, choose: Chooser, adds_level: bool = False) -> Rows:
+def _choose(rows: Rows, choose: Chooser) -> Rows:
     if isinstance(rows, ListRows):
         front = choose_in(rows.front, rows.name, choose)
         assert isinstance(front, ListColumn)
         return rows.with_front(front)
-    if adds_level:
-        return list_columns.table_of(rows, partial(choose_in, choose=choose))
     return choose_in_table(rows, choose)
 
 
@@ -184,4 +182,4 @@ def cartesian(first: Rows, second: Rows, nested: bool) -> list[Rows]:
         flat = derive_list(call, items[side].checked(column, name), outlines[1 - side])
         return _in_groups(flat, outlines) if nested else flat
 
-    return [_choose(rows, partial(choose, side=side), nested) for side, rows in enumerate(sides)]
+    return [_choose(rows, partial(choose, side=side)) for side, rows in enumerate(sides)]

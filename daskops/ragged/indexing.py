@@ -107,6 +107,8 @@ def list_item(rows: ListRows, key: Any) -> ListRows | da.Array:
         assert isinstance(taken, da.Array)
         return taken[0] if is_single else taken
     rows = _below_first_level(_sliced(rows, along), inner)
+    if is_single and rows.type.ragged_rank > 1 and rows.front.outline:
+        rows = rows.with_front(rows.front.promising_counts())  # so that rows[i][j] works
     return parts.values(rows) if is_single else rows
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,20 @@ import pyarrow as pa
 
 from daskops.arrow import chunks
 from daskops.arrow.entries import unify_fields
-from daskops.arrow.nesting import conform, make_lists, storage_type
+from daskops.arrow.layout import layout_of
+from daskops.arrow.nesting import conform, is_list, make_lists, storage_type
+from daskops.arrow.target import ListOptions
 from daskops.graph import streams
 from daskops.graph.align import check_size
 from daskops.graph.arrays import as_dense, inner_shape
+from daskops.graph.streams import Stream
 from daskops.kernels import within_rows
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.block import Block, Level, united_nulls
 from daskops.ragged import list_columns
-from daskops.ragged.columns import Column, StructColumn
-from daskops.ragged.list_columns import holds_lists, is_list_column
+from daskops.ragged.chosen import null_marks, structs_of
+from daskops.ragged.columns import Column, ListColumn, StructColumn
+from daskops.ragged.list_columns import has_list_columns, holds_lists, is_list_column
 from daskops.ragged.operation import (
     Call,
     Entry,
@@ -30,7 +35,7 @@ from daskops.ragged.operation import (
     only_lengths,
 )
 from daskops.ragged.rows import ListRows, Rows, fields_of, lined_up, lists_of
-from daskops.ragged.stored import StreamedColumn
+from daskops.ragged.stored import StoredColumn, StreamedColumn
 
 
 def _joined_entry(*entries: Entry) -> Entry:
@@ -116,7 +121,71 @@ def _join_arrow(*arrays: pa.Array, item_type: pa.DataType) -> pa.Array:
     return make_lists(Level(lengths, is_null), chunks.take(chunks.join(items), positions))
 
 
+def _join_as_arrow(parts: Sequence[Column], name: str) -> Column:
+    items = [storage_type(own.field(name).type).value_field.with_name(name) for own in parts]
+    item_type = unify_fields([(f"table {i}", own) for i, own in enumerate(items)]).type
+    arrays = [own.arrow() for own in parts]
+    stream = streams.apply(JOIN.name, _join_arrow, *arrays, item_type=item_type)
+    return StreamedColumn(stream, pa.field(name, pa.large_list(item_type)))
+
+
+class _JoinedColumn(StoredColumn):
+    """Stored columns of one type. As in `chosen`, they keep their nulls by staying Arrow arrays."""
+
+    def __init__(self, parts: Sequence[StoredColumn], name: str) -> None:
+        super().__init__()
+        self._parts, self._name = parts, name
+
+    @cached_property
+    def _as_written(self) -> Column:
+        first, field = self._parts[0], self._parts[0].stored_field
+        layouts = [layout_of(own.stored_field) for own in self._parts if own.kind == "list"]
+        if any(own.tensor is not None or own.levels[0] is not None for own in layouts):
+            return self.uncounted_lists()  # Arrow's lists would lose their shape
+        if is_list_column(first):
+            return _join_as_arrow(self._parts, self._name)
+        arrays = [own.arrow() for own in self._parts]
+        tables = [StreamedColumn(own.arrow(), own.stored_field).children() for own in self._parts]
+        return structs_of(_join_columns(tables, f"{self._name}."), null_marks(arrays), field.name)
+
+    @property
+    def stored_field(self) -> pa.Field:
+        return self._as_written.field(self._parts[0].stored_field.name)
+
+    def _make_arrow(self) -> Stream:
+        return self._as_written.arrow()
+
+    def _make_child(self, name: str) -> StoredColumn:
+        children = [own.child(name) for own in self._parts]
+        if not has_list_columns(children[0]):
+            return children[0]
+        return _JoinedColumn(children, f"{self._name}.{name}")
+
+    def make_lists(self, options: ListOptions) -> ListColumn:
+        is_plain = options == ListOptions()
+        lists = [
+            own.uncounted_lists() if is_plain else own.make_lists(options) for own in self._parts
+        ]
+        if lists[0].type.ragged_rank == 1:
+            return derive_list(Call(JOIN), *lists)
+        return StreamedColumn(self.arrow(), self.stored_field).make_lists(options)
+
+
+def _nesting(arrow_type: pa.DataType) -> Any:
+    """What a type holds, whichever of Arrow's kinds of variable list it uses."""
+    if pa.types.is_struct(arrow_type):
+        return {field.name: _nesting(field.type) for field in arrow_type}
+    if is_list(arrow_type) and not pa.types.is_fixed_size_list(arrow_type):
+        return [_nesting(arrow_type.value_type)]
+    return str(arrow_type)
+
+
 def _join_column(parts: Sequence[Column], name: str) -> Column:
+    stored = [own for own in parts if isinstance(own, StoredColumn)]
+    if len(stored) == len(parts):
+        first, *others = (_nesting(own.stored_field.type) for own in stored)
+        if all(own == first for own in others):
+            return _JoinedColumn(stored, name)
     fields = [fields_of(own) if holds_lists(own) else None for own in parts]
     if all(fields):
         return StructColumn(_join_columns([own or {} for own in fields], f"{name}."))
@@ -125,18 +194,14 @@ def _join_column(parts: Sequence[Column], name: str) -> Column:
     lists = [own for own in map(lists_of, parts) if own and own.type.ragged_rank == 1]
     if len(lists) == len(parts):
         return derive_list(Call(JOIN), *lists)
-    items = [storage_type(own.field(name).type).value_field.with_name(name) for own in parts]
-    item_type = unify_fields([(f"table {i}", own) for i, own in enumerate(items)]).type
-    arrays = [own.arrow() for own in parts]
-    stream = streams.apply(JOIN.name, _join_arrow, *arrays, item_type=item_type)
-    return StreamedColumn(stream, pa.field(name, pa.large_list(item_type)))
+    return _join_as_arrow(parts, name)
 
 
 def _join_columns(tables: Sequence[Mapping[str, Column]], prefix: str = "") -> dict[str, Column]:
     joined = {}
     for name in dict.fromkeys(name for table in tables for name in table):
         parts = [table[name] for table in tables if name in table]
-        if not any(holds_lists(own) or is_list_column(own) for own in parts):
+        if not any(map(has_list_columns, parts)):
             joined[name] = parts[0]
         elif len(parts) < len(tables):
             raise ValueError(

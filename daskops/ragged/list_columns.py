@@ -70,6 +70,11 @@ def list_columns(columns: Mapping[str, Column], prefix: str = "") -> Iterator[tu
             yield prefix + name, column
 
 
+def has_list_columns(column: Column) -> bool:
+    """Whether it is a list, or a struct with one in it. Unlike `holds_lists`, a map is neither."""
+    return is_list_column(column) or any(list_columns({"": column}))
+
+
 def numeric_lists(columns: Mapping[str, Column]) -> dict[str, ListColumn]:
     """The `list_columns` that hold numbers."""
     found = ((name, lists_of(column)) for name, column in list_columns(columns))

@@ -22,6 +22,9 @@ _ALWAYS_EXACT = 127  # every numeric dtype holds a positive integer up to this
 
 def _checked_dtype(result: Any, promised: ListType, what: str) -> NDArray:
     values = exact_array(result)
+    is_text = values.dtype.kind == promised.dtype.kind and values.dtype.kind in "SU"
+    if is_text and values.itemsize < promised.dtype.itemsize:
+        return values.astype(promised.dtype)  # NumPy makes text only as wide as it must be
     if values.dtype != promised.dtype:
         raise TypeError(
             f"the function gave {values.dtype} for {what}, not {promised.dtype}; pass dtype="
@@ -70,6 +73,9 @@ def _each_scalar(*operands: Any, function: Callable[..., Any], promised: ListTyp
     block, results = _results(operands, function)
     out = np.empty(len(block), promised.dtype)
     for row, result in enumerate(results):
+        if promised.dtype == object:
+            out[row] = result
+            continue
         if np.ndim(result):
             raise ValueError(
                 f"the function gave the shape {np.shape(result)} for {block.name_row(row)}, and "

@@ -19,7 +19,8 @@ from daskops.kernels.extents import parts_for
 from daskops.kernels.runs import offsets_of
 from daskops.kernels.windows import Windows, window_counts, windows_between
 from daskops.ragged import sizing
-from daskops.ragged.columns import Column, ListColumn, StructColumn
+from daskops.ragged.chosen import choose_in_table
+from daskops.ragged.columns import Column, ListColumn
 from daskops.ragged.expanding import Items
 from daskops.ragged.list_columns import choose_in, holds_lists, is_list_column
 from daskops.ragged.rows import AnyRows, ListRows, Rows, fields_of
@@ -81,7 +82,7 @@ def _with_a_block_for_each(rows: AnyRows, size: int, step: int) -> tuple[AnyRows
     return rows.moved(move), list(pairs)
 
 
-def windows(given: AnyRows, size: int, step: int) -> AnyRows:
+def windows(given: AnyRows, size: int, step: int) -> Any:
     rows, places = _with_a_block_for_each(given, size, step)
     items = Items.of(rows, "windows")
     found = streams.apply(
@@ -102,15 +103,9 @@ def windows(given: AnyRows, size: int, step: int) -> AnyRows:
             type=replace(column.type, length=None),
         )
 
-    def changed(column: Column, name: str) -> Column:
-        if holds_lists(column) and (fields := fields_of(column)) is not None:
-            return StructColumn({n: changed(own, f"{name}.{n}") for n, own in fields.items()})
-        return choose_in(column, name, cut) if is_list_column(column) else column.moved(repeating)
-
     if not isinstance(rows, ListRows):
-        columns = {name: changed(column, name) for name, column in rows.columns.items()}
-        return replace(rows.with_columns(columns), cuts=cuts)
-    front = changed(rows.front, rows.name)
+        return choose_in_table(rows, cut, others=repeating)
+    front = choose_in(rows.front, rows.name, cut)
     assert isinstance(front, ListColumn)
     kept = {name: column.moved(repeating) for name, column in rows.columns.items()}
     front = front.promising_counts() if rows.front.counts and front.outline else front
