@@ -27,6 +27,7 @@ from daskops.storage.disk import DISK
 from tests.parquet_files import FILL, pick, write_random_file
 
 ORIGINALS = 100
+RAGGED_RANKS = [1, 1, 1, 2, 3]  # of the originals, in turn
 SECONDS_A_CASE = 60  # a case may be the first to compile a loop
 MEMORY = 3 * 2**30  # of which Arrow's allocator reserves one without using it
 EXTREMES = [
@@ -85,21 +86,26 @@ def damage(rng, data, places):
     return data
 
 
-def outcome(rng, path):
+def outcome(rng, path, ragged_rank):
     options = {"blocksize": pick(rng, ["auto", 20_000]), "known_sizes": rng.random() < 0.7}
+    options |= {"keep": pick(rng, [[], [], ["id"]]), "ragged_rank": ragged_rank}
     try:
-        rows = do.read_parquet(
-            path, "x", fill_value=FILL, keep=pick(rng, [[], [], ["id"]]), **options
-        )
+        levels = [rows := do.read_parquet(path, "x", fill_value=FILL, **options)]
+        while levels[-1].ragged_rank > 1:
+            levels.append(levels[-1].values)
         tensor, lengths, *_ = dask.compute(
-            rows.values, rows.lengths, *map(rows.column, rows.columns)
+            rows.flat_values, [own.lengths for own in levels], *map(rows.column, rows.columns)
         )
     except ValueError as error:
         if path.name not in str(error) and "column 'id' holds nulls" not in str(error):
             raise
         return "ValueError"
-    assert len(tensor) == lengths.sum()
+    assert [own.sum() for own in lengths] == [len(own) for own in [*lengths[1:], tensor]]
     return "result"
+
+
+def rank_of(original):
+    return RAGGED_RANKS[original % len(RAGGED_RANKS)]
 
 
 def run_cases(folder, first, count):
@@ -113,14 +119,15 @@ def run_cases(folder, first, count):
         rng, path = np.random.default_rng(case), folder / "damaged.parquet"
         path.unlink(missing_ok=True)
         path.write_bytes(damage(rng, *originals[case % len(originals)]))
-        tally[outcome(rng, path)] += 1
+        tally[outcome(rng, path, rank_of(case % len(originals)))] += 1
     print(f"{count} damaged files: {dict(tally)}")
 
 
 def main(count=20_000, first=0):
     with tempfile.TemporaryDirectory() as name:
         for seed in range(ORIGINALS):
-            write_random_file(seed, Path(name) / f"original-{seed:03}.parquet", most_rows=300)
+            path = Path(name) / f"original-{seed:03}.parquet"
+            write_random_file(seed, path, most_rows=300, ragged_rank=rank_of(seed))
         code = f"from tests.fuzz import *; run_cases(Path({name!r}), {first}, {count})"
         status = subprocess.run([sys.executable, "-X", "faulthandler", "-c", code]).returncode
         if status:

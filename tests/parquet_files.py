@@ -1,5 +1,6 @@
 """Random list columns, and Parquet files of them from three writers."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import duckdb
@@ -20,6 +21,7 @@ FILL = 1
 class Column(NamedTuple):
     table: pa.Table
     rows: list  # what reading it with fill_value=FILL must give
+    ragged_rank: int = 1
 
 
 def pick(rng, choices):
@@ -53,6 +55,18 @@ def random_column(rng, most_rows=1500, dtypes=DTYPES):
     filled = np.where(missing, dtype.type(FILL), flat).reshape(-1, *inner)
     rows = [None if null else row for row, null in zip(np.split(filled, offsets[1:-1]), is_null)]
     return Column(pa.table({"id": np.arange(count), "x": lists}), rows)
+
+
+def nested(rng, column):
+    """The column with a level more: its rows are put in lists, some of them empty or null."""
+    count = len(column.rows)
+    edges = rng.integers(1, count + 1, count // pick(rng, [1, 3, 20]))
+    offsets = np.sort([0, *edges, count]).astype(np.int32)
+    is_null = (np.diff(offsets) == 0) & (rng.random(len(offsets) - 1) < pick(rng, [0, 0.5]))
+    items = column.table["x"].combine_chunks()
+    lists = pa.ListArray.from_arrays(offsets, items, mask=pa.array(is_null))
+    rows = [None if null else column.rows[a:b] for (a, b), null in zip(pairwise(offsets), is_null)]
+    return Column(pa.table({"id": np.arange(len(rows)), "x": lists}), rows, column.ragged_rank + 1)
 
 
 def write_with_pyarrow(rng, table, path):
@@ -105,12 +119,14 @@ def write_with_duckdb(rng, table, path):
         )
 
 
-def write_random_file(seed, path, most_rows=1500):
+def write_random_file(seed, path, most_rows=1500, ragged_rank=1):
     rng = np.random.default_rng(seed)
     write = [write_with_pyarrow, write_with_pyarrow, write_with_polars, write_with_duckdb][seed % 4]
     dtypes = (
         DTYPES if write is write_with_pyarrow else [dtype for dtype in DTYPES if dtype != "float16"]
     )
     column = random_column(rng, most_rows, dtypes)
+    while column.ragged_rank < ragged_rank:
+        column = nested(rng, column)
     write(rng, column.table, path)
     return column
