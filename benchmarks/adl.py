@@ -139,8 +139,8 @@ def adl() -> None:
         for number, query in enumerate(COLUMNS, 1):
             sides = {"daskops": with_daskops, "Awkward": with_awkward}
             rivals = {name: partial(run, query, folder) for name, run in sides.items()}
-            # Sums are rounded differently, which moves a few entries into the next bin.
-            np.testing.assert_allclose(*(run() for run in rivals.values()), atol=5)
+            # Sums may be rounded differently, which moves a few entries into the next bin.
+            np.testing.assert_allclose(rivals["daskops"](), rivals["Awkward"](), atol=5)
             ours, theirs = race(rivals, rounds=5, rtol=None).values()
             yield [number, f"{ours:.2f}", f"{theirs:.2f}", times(theirs / ours)]
 

@@ -102,9 +102,8 @@ def query_6(events: do.Table) -> list[da.Array]:
     jets = jets[jets["pt"].lengths >= 3]
     trijets = do.combinations(with_momenta(jets, btag=jets["btagDeepB"]), 3)
     best = np.abs(invariant_mass(*trijets) - TOP_MASS).argmin(axis=1)
-    px, py = (total(field, *trijets).take_along_axis(best) for field in ("px", "py"))
-    btag = reduce(np.maximum, (jet["btag"] for jet in trijets))
-    return [np.hypot(px, py), btag.take_along_axis(best)]
+    pt = np.hypot(*(total(p, *trijets).take_along_axis(best) for p in ("px", "py")))
+    return [pt, reduce(np.maximum, (jet["btag"] for jet in trijets)).take_along_axis(best)]
 
 
 def query_7(events: do.Table) -> list[da.Array]:
@@ -125,9 +124,8 @@ def query_8(events: do.Table) -> list[da.Array]:
     labelled = with_momenta(leptons, charge=leptons["charge"], is_muon=is_muon, index=index)
     a, b = do.combinations(labelled, 2)
     can_be_z = (a["is_muon"] == b["is_muon"]) & (a["charge"] != b["charge"])
-    distance = np.where(can_be_z, np.abs(invariant_mass(a, b) - Z_MASS), np.inf)
-    best = distance.argmin(axis=1, keepdims=True)
-    i, j = (own["index"].take_along_axis(best) for own in (a, b))
+    best = np.where(can_be_z, np.abs(invariant_mass(a, b) - Z_MASS), np.inf).argmin(axis=1)
+    i, j = (own["index"].take_along_axis(best[:, None]) for own in (a, b))
     hardest = np.where((index == i) | (index == j), 0, leptons["pt"]).argmax(axis=1)
     third = leptons.take_along_axis(hardest)
     mass = transverse_mass(third["pt"], third["phi"], events["MET_pt"], events["MET_phi"])
@@ -174,7 +172,7 @@ def plot_all(path: str | Path, plot: str) -> None:
 
 def main(path: str | None = None, plot: str = "adl_queries.png") -> None:
     with tempfile.TemporaryDirectory() as name:
-        plot_all(path or sample_data.save_collisions(Path(name), 25_000, groups=2), plot)
+        plot_all(path or sample_data.save_collisions(Path(name), 10_000, groups=2), plot)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def demodulated(iq: do.TensorList) -> do.TensorList:
 def spectrogram(signal: do.TensorList) -> do.TensorList:
     """The power at each frequency of each frame: a row's shape is ``(frames, FRAME)``."""
     frames = do.frame(signal, FRAME, STEP) * np.hanning(FRAME).astype(np.float32)
-    return np.abs(np.fft.fft(frames, axis=-1)) ** 2
+    return do.complex_abs(np.fft.fft(frames, axis=-1)) ** 2
 
 
 def trimmed(iq: do.TensorList) -> do.TensorList:
