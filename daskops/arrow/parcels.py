@@ -1,4 +1,7 @@
-"""The rows that one block sends to another, as bytes: an Arrow IPC stream of one batch."""
+"""The rows that one block sends to another, as bytes: one batch in Arrow's IPC format.
+
+There is a parcel for each pair of blocks, so all that can be done for a whole block is done once.
+"""
 
 import pickle
 from collections.abc import Iterator, Sequence
@@ -9,7 +12,17 @@ import pyarrow as pa
 
 from daskops.arrow import chunks
 from daskops.arrow.chunks import Chunk
-from daskops.arrow.nesting import HELD, from_numbers, level_of, make_lists
+from daskops.arrow.nesting import (
+    HELD,
+    conform,
+    from_numbers,
+    is_list,
+    items_of,
+    level_of,
+    make_lists,
+    make_struct,
+    nulls_of,
+)
 from daskops.arrow.unpack import numbers
 from daskops.kernels.arrays import NDArray, item_bytes
 from daskops.kernels.block import Block, Level
@@ -17,14 +30,30 @@ from daskops.kernels.runs import offsets_of
 
 _WRITING = pa.ipc.IpcWriteOptions(allow_64bit=True, use_threads=False)
 _READING = pa.ipc.IpcReadOptions(use_threads=False)
+# A batch without a stream around it holds under 2**31 values a column, and a value can be a bit.
+_LARGEST_BARE_BATCH = 2**28 - 1
+# A dictionary of up to this many bytes travels whole, which is quicker than trimming it.
+_SMALL_DICTIONARY = 4096
 
 
 def _holds_objects(array: NDArray) -> bool:
     return array.dtype.hasobject or array.dtype.kind == "T"
 
 
-def _pack_entries(entries: NDArray) -> pa.Array:
+def _as_declared(entries: NDArray, like: NDArray) -> NDArray:
+    """The receiver reads the bytes as `like`, and a dask array's blocks may belie its dtype."""
+    is_exact = entries.dtype.kind == like.dtype.kind and np.can_cast(entries.dtype, like.dtype)
+    if entries.shape[1:] != like.shape[1:] or not (is_exact or _holds_objects(like)):
+        raise ValueError(
+            f"a column is declared as {like.dtype} with entries of shape {like.shape[1:]}, but a "
+            f"block of it is {entries.dtype} with {entries.shape[1:]}; correct its dask array"
+        )
+    return entries.astype(like.dtype, copy=False)
+
+
+def _pack_entries(entries: NDArray, like: NDArray) -> pa.Array:
     """Each entry's bytes, so that every dtype travels, and nothing is converted."""
+    entries = _as_declared(entries, like)
     if _holds_objects(entries):
         return pa.array(map(pickle.dumps, entries), pa.large_binary(), size=len(entries))
     data = np.ascontiguousarray(entries).reshape(-1).view(np.uint8)
@@ -44,10 +73,12 @@ def _unpack_entries(array: pa.Array, like: NDArray) -> NDArray:
     return data[: len(array) * width].view(like.dtype).reshape(shape)
 
 
-def _pack(chunk: Chunk) -> pa.Array:
-    if not isinstance(chunk, Block):
-        return chunk if isinstance(chunk, pa.Array) else _pack_entries(chunk)
-    array = _pack_entries(chunk.values)
+def _pack(chunk: Chunk, like: Chunk) -> pa.Array:
+    if isinstance(like, pa.Array):
+        return conform(chunk, like.type)
+    if not isinstance(like, Block):
+        return _pack_entries(chunk, like)
+    array = _pack_entries(chunk.values, like.values)
     for level in reversed(chunk.levels):  # the marks go beside the lists: a null one has values
         parts = [make_lists(Level(level.lengths), array), from_numbers(level.null_mask())]
         array = pa.StructArray.from_arrays(parts, ["items", "is_null"])
@@ -65,7 +96,48 @@ def _unpack(array: pa.Array, like: Chunk) -> Chunk:
     return Block.of_levels(_unpack_entries(array, like.values), levels)
 
 
-def _as_bytes(batch: pa.RecordBatch) -> pa.Buffer:
+def _as_batch(arrays: Sequence[pa.Array]) -> pa.RecordBatch:
+    return pa.record_batch(arrays, [str(i) for i in range(len(arrays))])
+
+
+def _has_dictionary(own: pa.DataType) -> bool:
+    if isinstance(own, pa.BaseExtensionType):
+        return _has_dictionary(own.storage_type)
+    below = (own.field(i).type for i in range(own.num_fields))
+    return pa.types.is_dictionary(own) or any(map(_has_dictionary, below))
+
+
+def _trimmed_dictionary(array: pa.DictionaryArray) -> pa.Array:
+    entries, is_ordered = array.dictionary, array.type.ordered
+    stays_whole = is_ordered or entries.get_total_buffer_size() <= _SMALL_DICTIONARY
+    if stays_whole and not entries.null_count:
+        return array
+    indices, is_null = numbers(array.indices)[0], nulls_of(array)
+    is_null = np.zeros(len(array), bool) if is_null is None else is_null
+    used = np.arange(len(entries)) if stays_whole else np.unique(indices[~is_null])
+    if (null_entries := nulls_of(entries)) is not None:  # Arrow cannot join such dictionaries
+        is_null, used = is_null | null_entries[indices], used[~null_entries[used]]
+    new_indices = from_numbers(np.searchsorted(used, indices).astype(indices.dtype), is_null)
+    return pa.DictionaryArray.from_arrays(
+        new_indices, chunks.take(entries, used), ordered=is_ordered
+    )
+
+
+def _trimmed(array: pa.Array) -> pa.Array:
+    """Without unused dictionary entries. Otherwise every block would get those of every other."""
+    own = array.type
+    if pa.types.is_dictionary(own):
+        return _trimmed_dictionary(array)
+    if is_list(own) and _has_dictionary(own):
+        return make_lists(level_of(array), _trimmed(items_of(array)), own)
+    if pa.types.is_struct(own) and _has_dictionary(own):
+        fields = [_trimmed(array.field(i)) for i in range(own.num_fields)]
+        return make_struct(fields, own, len(array), nulls_of(array))
+    return array
+
+
+def _as_stream(batch: pa.RecordBatch) -> pa.Buffer:
+    batch = pa.record_batch(list(map(_trimmed, batch.columns)), schema=batch.schema)
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema, options=_WRITING) as writer:
         writer.write_batch(batch)
@@ -73,23 +145,44 @@ def _as_bytes(batch: pa.RecordBatch) -> pa.Buffer:
 
 
 def parcels_of(
-    columns: tuple[Chunk, ...], destinations: NDArray
+    columns: tuple[Chunk, ...], destinations: NDArray, no_rows: tuple[Chunk, ...]
 ) -> Iterator[tuple[int, pa.Buffer]]:
-    """A parcel for each destination that gets any rows, in ascending order. Rows keep theirs."""
-    narrow = destinations.astype(np.min_scalar_type(destinations.max(initial=0)))
-    order = np.argsort(narrow, kind="stable")
-    arrays = [_pack(chunks.take(own, order)) for own in columns]
-    batch = pa.record_batch(arrays, [str(i) for i in range(len(arrays))])
+    """A parcel for each destination that gets any rows, in ascending order. Rows keep theirs.
+
+    The receiver knows the schema from `no_rows`, so a parcel is a bare batch where it can be.
+    """
+    if not len(destinations):
+        return
+    order = np.argsort(destinations.astype(np.min_scalar_type(destinations.max())), kind="stable")
+    batch = _as_batch([_pack(chunks.take(own, order), like) for own, like in zip(columns, no_rows)])
+    is_large = batch.get_total_buffer_size() > _LARGEST_BARE_BATCH
+    needs_stream = is_large or any(map(_has_dictionary, batch.schema.types))
+    as_bytes = _as_stream if needs_stream else pa.RecordBatch.serialize
     edges = offsets_of(np.bincount(destinations)).tolist()
     for destination, (start, stop) in enumerate(pairwise(edges)):
         if start < stop:
-            yield destination, _as_bytes(batch.slice(start, stop - start))
+            yield destination, as_bytes(batch.slice(start, stop - start))
+
+
+def _open(parcel: pa.Buffer, schema: pa.Schema) -> pa.RecordBatch:
+    message = pa.ipc.read_message(parcel)
+    if message.type == "schema":
+        return pa.ipc.open_stream(parcel, options=_READING).read_next_batch()
+    return pa.ipc.read_record_batch(message, schema)
 
 
 def open_parcels(parcels: Sequence[pa.Buffer], no_rows: tuple[Chunk, ...]) -> tuple[Chunk, ...]:
     """The parcels' rows, end to end, in chunks like those of `no_rows`."""
     if not parcels:
         return no_rows
-    batches = [pa.ipc.open_stream(own, options=_READING).read_next_batch() for own in parcels]
-    batch = pa.concat_batches(batches, memory_pool=HELD)
+    schema = _as_batch([_pack(own, own) for own in no_rows]).schema
+    try:
+        batch = pa.concat_batches([_open(own, schema) for own in parcels], memory_pool=HELD)
+    except pa.ArrowInvalid as error:
+        if "index type" not in str(error):
+            raise
+        raise ValueError(
+            "the rows that meet in one block have more distinct values than their dictionary's "
+            "indices can number; store the column with wider indices, or as plain values"
+        ) from None
     return type(no_rows)(map(_unpack, batch.columns, no_rows))

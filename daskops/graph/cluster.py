@@ -24,7 +24,9 @@ def current_client() -> "Client | None":
     from distributed import Client
 
     scheduler = dask.config.get("scheduler", None)
-    if isinstance(scheduler, str) and "distributed" not in scheduler:
+    scheduler = getattr(scheduler, "__self__", scheduler)  # it may be a client's `get`
+    is_named = isinstance(scheduler, str) and "distributed" in scheduler
+    if not (scheduler is None or is_named or isinstance(scheduler, Client)):
         return None
     try:
         client = scheduler if isinstance(scheduler, Client) else Client.current()

@@ -35,8 +35,8 @@ def _as_frame(source: int, parcels: Sequence[tuple[int, pa.Buffer]]) -> pd.DataF
     )
 
 
-def _send(source: int, addressed: tuple[Bundle, NDArray]) -> pd.DataFrame:
-    return _as_frame(source, list(parcels_of(*addressed)))
+def _send(source: int, addressed: tuple[Bundle, NDArray], no_rows: Bundle) -> pd.DataFrame:
+    return _as_frame(source, list(parcels_of(*addressed, no_rows)))
 
 
 def _receive(frame: pd.DataFrame, no_rows: Bundle) -> Any:
@@ -48,7 +48,9 @@ def _receive(frame: pd.DataFrame, no_rows: Bundle) -> Any:
 def shuffle_tasks(
     name: str, sources: Sequence[Any], count: int, no_rows: Bundle
 ) -> dict[Any, GraphNode]:
-    sends = [Task((f"send-{name}", i), _send, i, TaskRef(key)) for i, key in enumerate(sources)]
+    sends = [
+        Task((f"send-{name}", i), _send, i, TaskRef(key), no_rows) for i, key in enumerate(sources)
+    ]
     with dask.config.set({"dataframe.convert-string": False}):
         frames = dd.from_graph(
             {task.key: task for task in sends},

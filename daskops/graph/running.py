@@ -9,6 +9,7 @@ from typing import Any
 import dask
 import numpy as np
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 
 from daskops.graph import streams
@@ -51,27 +52,49 @@ def in_parallel(label: str, function: Callable[[Any], Any], jobs: Sequence[Any])
     return [result for results in collect(tasks) for result in results]
 
 
+def _shuffle_barriers(graph: HighLevelGraph) -> set[str]:
+    """The tasks of shuffles that belong to no one block. Their results hold no rows."""
+    layers = (own for name, own in graph.layers.items() if name.startswith(f"{streams.SHUFFLE}-"))
+    return {key for layer in layers for key in layer if isinstance(key, str)}
+
+
 class BlockGetter:
     """Computes any blocks of a stream. The graph is optimised once, for all that may be wanted."""
 
     def __init__(self, stream: Stream, blocks: Sequence[int]) -> None:
         array = as_objects(fused(stream))
         self._name, keys = array.name, [(array.name, block) for block in blocks]
-        self._graph, needs = cull(dict(array.__dask_optimize__(array.__dask_graph__(), keys)), keys)
-        # What every block needs, such as a mean over all rows, is computed once and kept.
-        uses = Counter(key for needed in needs.values() for key in set(needed))
-        self._shared = [key for key, count in uses.items() if count >= max(len(keys), 2)]
+        optimised = dict(array.__dask_optimize__(array.__dask_graph__(), keys))
+        self._graph, self._needs = cull(optimised, keys)
+        # What every block needs, such as a mean over all rows, is computed once and kept. So is a
+        # shuffle that only some blocks need, or each window would send all its rows again.
+        barriers = _shuffle_barriers(array.dask)
+        uses = Counter(key for needed in self._needs.values() for key in set(needed))
+        self._shared = {
+            key
+            for key, count in uses.items()
+            if count >= (2 if key in barriers else max(len(keys), 2))
+        }
+
+    def _nearest_shared(self, keys: Sequence[Any]) -> list[Any]:
+        """Those behind them are not kept: an earlier shuffle's files can go."""
+        seen, waiting = set(keys), list(keys)
+        while waiting:
+            if (key := waiting.pop()) not in self._shared:
+                waiting += (new := set(self._needs[key]) - seen)
+                seen |= new
+        return list(seen & self._shared)
 
     def _delayed(self, keys: Sequence[Any]) -> list[Delayed]:
         needed = cull(self._graph, list(keys))[0]
         return [Delayed(key, needed) for key in keys]
 
     def get(self, blocks: Sequence[int]) -> tuple[Any, ...]:
-        if self._shared:
-            for held in dask.persist(*self._delayed(self._shared), optimize_graph=False):
-                self._graph[held.key] = held.dask[held.key]
-            self._shared = []
         keys = [(self._name, block) for block in blocks]
+        if shared := self._nearest_shared(keys):
+            for held in dask.persist(*self._delayed(shared), optimize_graph=False):
+                self._graph[held.key], self._needs[held.key] = held.dask[held.key], []
+            self._shared.difference_update(shared)
         return tuple(dask.compute(*self._delayed(keys), optimize_graph=False))
 
     def ahead(self, windows: Sequence[Sequence[int]]) -> Iterator[tuple[Any, ...]]:

@@ -15,7 +15,7 @@ from daskops.kernels.arrays import NDArray
 
 
 class _Shuffle(Exchange):
-    label = "shuffle"
+    label = streams.SHUFFLE
     follows_scheduler = True
 
     def __init__(self, token: str, count: int, no_rows: Bundle) -> None:

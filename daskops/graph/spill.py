@@ -4,10 +4,13 @@ Each sender writes one file: where each destination's parcel starts, and then th
 """
 
 import errno
+import io
 import os
 import shutil
+import struct
 import sys
 import tempfile
+import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,6 +25,8 @@ from dask.task_spec import GraphNode, Task, TaskRef
 from daskops.arrow.parcels import open_parcels, parcels_of
 from daskops.graph.streams import Bundle
 from daskops.kernels.arrays import NDArray
+
+_BOUNDS = struct.Struct("=2q")  # where a parcel starts and stops
 
 
 def _remove(path: str) -> None:
@@ -39,15 +44,16 @@ class Folder:
         if owner == os.getpid():
             weakref.finalize(self, _remove, path)
 
-    @classmethod
-    def at(cls, path: str, owner: int) -> "Folder":
-        return _FOLDERS.get(path) or _FOLDERS.setdefault(path, cls(path, owner))
-
     def __reduce__(self) -> tuple[Callable[..., "Folder"], tuple[str, int]]:
-        return Folder.at, (self.path, self._owner)
+        return _folder_at, (self.path, self._owner)
 
 
 _FOLDERS: weakref.WeakValueDictionary[str, Folder] = weakref.WeakValueDictionary()
+
+
+def _folder_at(path: str, owner: int) -> Folder:
+    """One object a process for each path. cloudpickle would send a class method by value."""
+    return _FOLDERS.get(path) or _FOLDERS.setdefault(path, Folder(path, owner))
 
 
 def _remove_after_failure(graph: Any, state: dict[str, Any], has_failed: bool) -> None:
@@ -83,39 +89,51 @@ def _is_on_worker() -> bool:
         return False
 
 
-def _make_folder(parent: str | None, client: int) -> Folder:
-    parent = os.path.abspath(parent or tempfile.gettempdir())
-    with _explaining(parent):
-        os.makedirs(parent, exist_ok=True)
-        path = tempfile.mkdtemp(prefix="daskops-rows-", dir=parent)
-    return Folder.at(path, os.getpid() if _is_on_worker() else client)
+def _name_folder(parent: str | None, client: int) -> Folder:
+    path = os.path.join(parent or tempfile.gettempdir(), f"daskops-rows-{uuid.uuid4().hex}")
+    return _folder_at(os.path.abspath(path), os.getpid() if _is_on_worker() else client)
 
 
-def _send(folder: Folder, source: int, count: int, addressed: tuple[Bundle, NDArray]) -> None:
-    ends = np.zeros(count + 1, np.int64)
+def _make_folder(folder: Folder) -> Folder:
+    """A task of its own, so that the owner knows of the folder before it exists."""
+    with _explaining(os.path.dirname(folder.path)):
+        os.makedirs(folder.path, mode=0o700)
+    return folder
+
+
+def _send(
+    folder: Folder, source: int, count: int, addressed: tuple[Bundle, NDArray], no_rows: Bundle
+) -> None:
+    sizes = np.zeros(count + 1, np.int64)
     with _explaining(os.path.dirname(folder.path)), open(f"{folder.path}/{source}", "wb") as file:
-        ends[0] = file.seek(ends.nbytes)
-        for destination, parcel in parcels_of(*addressed):
-            file.write(parcel)
-            ends[destination + 1] = file.tell()
+        sizes[0] = file.seek(sizes.nbytes)
+        for destination, parcel in parcels_of(*addressed, no_rows):
+            sizes[destination + 1] = file.write(parcel)
         file.seek(0)
-        file.write(np.maximum.accumulate(ends).data)
+        file.write(sizes.cumsum().data)
 
 
 def _when_all_are_sent(folder: Folder, *_: None) -> Folder:
     return folder
 
 
+def _read_parcel(path: str, destination: int) -> pa.Buffer | None:
+    with io.BufferedReader(io.FileIO(path), _BOUNDS.size) as file:
+        file.seek(8 * destination)
+        start, stop = _BOUNDS.unpack(file.read(_BOUNDS.size))
+        if start == stop:
+            return None
+        file.seek(start)
+        parcel = pa.allocate_buffer(stop - start)
+        if file.readinto(parcel) < len(parcel):
+            raise OSError(errno.EIO, "the file was cut short")
+        return parcel
+
+
 def _receive(folder: Folder, destination: int, sources: int, no_rows: Bundle) -> Any:
-    parcels = []
     with _explaining(os.path.dirname(folder.path)):
-        for source in range(sources):
-            with pa.OSFile(f"{folder.path}/{source}") as file:
-                start, stop = np.frombuffer(file.read_at(16, 8 * destination), np.int64).tolist()
-                if start < stop:
-                    file.seek(start)
-                    parcels.append(file.read_buffer(stop - start))
-    return open_parcels(parcels, no_rows)
+        parcels = [_read_parcel(f"{folder.path}/{i}", destination) for i in range(sources)]
+    return open_parcels([own for own in parcels if own is not None], no_rows)
 
 
 def spill_tasks(
@@ -123,13 +141,14 @@ def spill_tasks(
 ) -> dict[Any, GraphNode]:
     _CLEANER.register()
     parent = dask.config.get("temporary-directory", None)
-    folder = Task(f"spill-folder-{name}", _make_folder, parent and os.fspath(parent), os.getpid())
+    folder = Task(f"spill-folder-{name}", _name_folder, parent and os.fspath(parent), os.getpid())
+    made = Task(f"make-folder-{name}", _make_folder, folder.ref())
     sends = [
-        Task((f"send-{name}", i), _send, folder.ref(), i, count, TaskRef(key))
+        Task((f"send-{name}", i), _send, made.ref(), i, count, TaskRef(key), no_rows)
         for i, key in enumerate(sources)
     ]
     barrier = Task(f"sent-{name}", _when_all_are_sent, folder.ref(), *(own.ref() for own in sends))
     receives = [
         Task((name, i), _receive, barrier.ref(), i, len(sources), no_rows) for i in range(count)
     ]
-    return {task.key: task for task in (folder, *sends, barrier, *receives)}
+    return {task.key: task for task in (folder, made, *sends, barrier, *receives)}

@@ -17,6 +17,8 @@ from dask.sizeof import sizeof
 from dask.task_spec import GraphNode, Task, TaskRef
 from dask.tokenize import tokenize
 
+SHUFFLE = "shuffle"  # the label of the layers in which rows go from every block to every other
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Stream:
