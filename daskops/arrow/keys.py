@@ -20,6 +20,8 @@ def comparable(column: pa.Array) -> pa.Array:
     column = storage_of(column)
     if pa.types.is_null(column.type):
         return column.cast(pa.int8())
+    if pa.types.is_decimal(column.type) and column.type.bit_width < 128:
+        return column.cast(pa.decimal128(column.type.precision, column.type.scale))
     if not pa.types.is_floating(column.type):
         return column.cast(chunks.without_views(column.type))
     values, is_null = numbers(column)

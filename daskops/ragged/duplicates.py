@@ -1,6 +1,7 @@
 """Drop the rows that equal an earlier one, and hash rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -15,9 +16,10 @@ from daskops.graph.running import collect
 from daskops.graph.shuffle import send_rows
 from daskops.graph.streams import Bundle
 from daskops.kernels import hashing
-from daskops.kernels.arrays import NDArray
+from daskops.kernels.arrays import NDArray, is_float, is_standard_number
+from daskops.kernels.block import Block
 from daskops.kernels.extents import without_empty
-from daskops.ragged.columns import Column
+from daskops.ragged.columns import Column, ListColumn
 from daskops.ragged.rows import AnyRows, ListRows
 
 _ROW_BITS = 40  # a row's place is its block's number, and below that its number in the block
@@ -60,10 +62,25 @@ def _as_mask(bits: NDArray, size: int) -> NDArray:
     return np.unpackbits(bits, count=size).view(bool) if len(bits) else np.zeros(size, bool)
 
 
+def _widened(block: Block) -> Block:
+    return block.with_values(block.values.astype(np.float32))
+
+
+def _with_arrow_type(column: Column) -> Column:
+    """Arrow lacks narrow floats such as bfloat16, and float32 holds them exactly."""
+    if not isinstance(column, ListColumn):
+        return column
+    if is_standard_number(column.type.dtype) or not is_float(column.type.dtype):
+        return column
+    data = streams.apply("widen", _widened, column.data)
+    return ListColumn(data=data, type=replace(column.type, dtype=np.dtype(np.float32)))
+
+
 def drop_duplicates(rows: AnyRows, compared: Sequence[Column]) -> AnyRows:
     """Which rows stay is found now. Otherwise Dask would hold every block until that is known."""
     if not compared:
         raise ValueError("drop_duplicates needs at least one column to compare")
+    compared = [_with_arrow_type(column) for column in compared]
     count, arrays = rows.cuts.count, [column.arrow() for column in compared]
     candidates = streams.apply("candidates", _candidates, *arrays, each=range(count))
     empty = [pa.nulls(0, column.field("").type) for column in compared]

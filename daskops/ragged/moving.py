@@ -85,9 +85,21 @@ def _count_arrivals(places: Sequence[tuple[int, int]], words: NDArray, count: in
     return sum(counts, np.zeros(count, np.int64))
 
 
+def _seed_words(seed: Any) -> NDArray:
+    if isinstance(seed, np.random.Generator):
+        return seed.integers(2**64, size=2, dtype=np.uint64)
+    try:
+        sequence = (
+            seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+        )
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"seed must be an integer from 0 up, or several, not {seed!r}") from None
+    return sequence.generate_state(2, np.uint64)
+
+
 def shuffle(rows: AnyRows, seed: Any) -> AnyRows:
     """The rows in the order of a hash of the seed and their number, which no cut changes."""
-    words = np.random.SeedSequence(seed).generate_state(2, np.uint64)
+    words = _seed_words(seed)
     sizes = rows.cuts.measure()
     places = list(zip(accumulate(sizes, initial=0), sizes))
     count = max(sum(size > 0 for size in sizes), 1)
