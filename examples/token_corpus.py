@@ -1,5 +1,6 @@
-"""Prepare a corpus for training: look at its lengths, trim it, label it, pack it, and batch it."""
+"""Prepare a corpus for training: filter, deduplicate, shuffle, label, pack, write, and feed it."""
 
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -33,12 +34,9 @@ def packed(documents: do.TensorList) -> da.Array:
     return do.pack(documents, LINE, eos=END)
 
 
-def _without_prompt(tokens: Any) -> Any:
-    return np.where(np.arange(len(tokens)) < PROMPT, IGNORED, tokens)
-
-
 def labelled(documents: do.Table) -> do.Table:
-    labels = documents["tokens"].map_rows(_without_prompt)
+    tokens = documents["tokens"]
+    labels = np.where(tokens.local_index() < PROMPT, IGNORED, tokens)
     return documents.rename({"tokens": "input_ids"}).with_columns(labels=labels)
 
 
@@ -47,11 +45,19 @@ def training_lines(corpus: do.Table) -> do.Table:
     return do.pack(corpus, LINE, eos=eos, positions="position_ids")
 
 
+def prepared(documents: do.Table, seed: int) -> do.Table:
+    """Each distinct document once, in a random order, packed into lines."""
+    # A shuffle moves every column, so the others are dropped before it and labels made after it.
+    distinct = trimmed(documents[["tokens"]]).drop_duplicates()
+    return training_lines(labelled(distinct.shuffle(seed)))
+
+
 def main(plot: str = "document_lengths.png") -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = sample_data.save(
             Path(name, "corpus"), "tokens", sample_data.tokens, 2000, groups=2
         )
+        shutil.copy(folder / "0.parquet", folder / "crawled-again.parquet")
         documents = do.read_table(folder)
 
         figure = Figure(layout="constrained")
@@ -59,11 +65,11 @@ def main(plot: str = "document_lengths.png") -> None:
         axes.stairs(length_histogram(documents), BINS, fill=True)
         figure.savefig(plot)
 
-        corpus = labelled(trimmed(documents))
-        lines = do.to_parquet(training_lines(corpus), Path(name, "lines")).rows
-        print(f"Saved {plot}. {len(corpus)} documents pack into {lines} lines.")
+        do.to_parquet(prepared(documents, seed=0), Path(name, "lines"))
+        lines = do.read_table(Path(name, "lines"))
+        print(f"Saved {plot}. {len(documents)} documents, with copies, give {len(lines)} lines.")
         for epoch in range(2):
-            batches = do.batches(corpus, 32, seed=epoch, pad={"input_ids": END, "labels": IGNORED})
+            batches = do.batches(lines, 32, seed=epoch)
             seen = sum((batch.values["labels"] != IGNORED).sum() for batch in batches)
             print(f"Epoch {epoch}: {seen:,} labels.")
 
