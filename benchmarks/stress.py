@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 import s3fs
 
 import daskops as do
-from benchmarks import data, jobs
+from benchmarks import data, jobs, moving
 from benchmarks.harness import in_new_process, made, peak_of, race
 from examples import sample_data
 from tests.servers import Cluster, FlakyProxy, s3_options, s3_server
@@ -234,6 +234,10 @@ TRIALS = {
         object_store,
         small_files,
         two_workers,
+        moving.moving_on_a_cluster,
+        moving.moving_on_threads,
+        moving.disturbed_shuffles,
+        moving.shuffle_against_polars,
     )
 }
 
