@@ -24,8 +24,8 @@ def on_values(function: Callable[..., Any], *operands: Any, **options: Any) -> T
     return TensorList(map_values(function.__name__.strip("_"), kernel, *map(unwrapped, operands)))
 
 
-for _function in np.real, np.imag:
-    implements(_function)(lambda val, function=_function: on_values(function, val))
+for _part in np.real, np.imag:
+    implements(_part)(lambda val, function=_part: on_values(function, val))
 for _function in np.fix, np.isposinf, np.isneginf:
     implements(_function)(lambda x, function=_function: on_values(function, x))
 
