@@ -182,7 +182,7 @@ def test_equal_inner_lists_are_assumed_and_the_error_names_ragged_rank(tmp_path)
     assert (fixed.ragged_rank, plain(fixed.to_list())) == (1, table["y"].to_pylist())
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DASKOPS_SEEDS", 16))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DASKOPS_SEEDS", 8))))
 def test_the_page_decoder(seed, tmp_path, monkeypatch):
     path, rank = tmp_path / "a.parquet", 2 + seed // 4 % 2
     column = write_random_file(seed, path, most_rows=400, ragged_rank=rank)

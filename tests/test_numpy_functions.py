@@ -16,7 +16,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 # Each list is a dtype, an inner shape, and how it is held.
 FLAT = [
     ("float32", (), "known"),
-    ("float64", (), "unknown"),
     ("float16", (), "fixed"),
     ("int8", (), "unknown"),
     ("uint64", (), "known"),

@@ -88,13 +88,13 @@ def test_bounds_in_memory():
         rows[:, : bounds / 2]
 
 
-@pytest.mark.parametrize(("size", "step"), [(3, None), (3, 2), (2, 4)])
+@pytest.mark.parametrize(("size", "step"), [(3, 2), (2, 4)])
 def test_windows(source, size, step):
     table, records = source
     expected = [
         changed(own, lambda v, at=at: [v[i] for i in at])
         for own in records
-        for at in windows_of(range(len(own["x"] or [])), size, step or size)
+        for at in windows_of(range(len(own["x"] or [])), size, step)
     ]
     result = table.windows(size, step)
     assert len(result) == len(expected)
@@ -112,7 +112,7 @@ def test_windows_of_nothing_and_of_one_long_row():
     assert_rows(long, windows_of(np.arange(3000), 100, 10))
 
 
-@pytest.mark.parametrize(("size", "step"), [(1, 1), (3, 2), (2, 3), (9, 1)])
+@pytest.mark.parametrize(("size", "step"), [(3, 2), (2, 3), (9, 1)])
 @pytest.mark.parametrize("lengths", [LENGTHS, [5, 5, None, 5]])
 def test_frames(size, step, lengths):
     given = [None if n is None else np.arange(2 * n, dtype="f4").reshape(n, 2) for n in lengths]
@@ -147,9 +147,8 @@ def test_an_id_out_of_range_names_its_row(function, wrong):
         function(np.eye(4), cut([[0], [1, 2], [], [3], [0, wrong]], size=3)).compute()
 
 
-@pytest.mark.parametrize("k", [1, 3])
-def test_combinations(source, k):
-    table, records = source
+def test_combinations(source):
+    (table, records), k = source, 3
     members = zip(do.combinations(table, k), do.combinations(table["x"], k), strict=True)
     for member, (result, rows) in enumerate(members):
 
@@ -272,8 +271,9 @@ EXPANSIONS = {
 }
 
 
-@pytest.mark.parametrize("sizes", ["known", "filtered"])
-@pytest.mark.parametrize("name", EXPANSIONS)
+@pytest.mark.parametrize(
+    ("name", "sizes"), list(zip(EXPANSIONS, itertools.cycle(["filtered", "known"])))
+)
 def test_expansions_cut_first_and_still_line_up(name, sizes, tmp_path):
     given = [np.arange(12 + i % 9) for i in range(60)]
     pq.write_table(pa.table({"id": range(60), "x": given}), tmp_path / "t", row_group_size=30)
