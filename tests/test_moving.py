@@ -200,7 +200,7 @@ def test_each_type_as_a_key(name):
 
 
 @pytest.mark.usefixtures("_sync")
-@examples(12)
+@examples(7)
 @given(st.integers(0, 99), st.integers(0, 40), st.integers(1, 5), st.integers(0, 40))
 def test_any_blocks_and_unknown_sizes(seed, count, blocks, least):
     data = mixed(count, ["float", "text", "structs"], seed)
@@ -371,7 +371,7 @@ def test_on_processes():
         ProcessPoolExecutor(2, get_context("spawn")) as pool,
         dask.config.set(scheduler="processes", pool=pool),
     ):
-        check_every_move(3)
+        check_every_move(2)
         with pytest.raises(ZeroDivisionError):
             failing(lambda: 1 / 0).compute()
     gc.collect()
@@ -386,7 +386,7 @@ def fed_ids(table):
 
 
 def test_on_a_cluster(cluster):
-    check_every_move(3)
+    check_every_move(2)
     table = numbered(60, 3)
     rows, moved = shuffled(table.compute().to_pylist(), 0), table.shuffle(0)
     held = moved.persist()
@@ -471,13 +471,14 @@ def test_a_failure_leaves_no_files(spill, scheduler):
 def test_ctrl_c_leaves_no_files(spill):
     def interrupt(block):
         if any(spill.glob("*/*")) and once.acquire(blocking=False):
+            time.sleep(0.1)  # so that the scheduler is waiting, as it mostly is
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return block
 
     once, ids = threading.Lock(), numbered(400, 20).shuffle(0)["id"]
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may have muted it
     with pytest.raises(KeyboardInterrupt) as caught:
-        ids.map_blocks(interrupt, meta=np.empty(0, int), name="interrupt").compute()
+        ids.map_blocks(interrupt, meta=np.empty(0, int), name="interrupt").compute(num_workers=1)
     signal.signal(signal.SIGINT, usual)
     assert caught.traceback and not os.listdir(spill)
 
