@@ -29,14 +29,19 @@ def _checked_ids(ids: Block, size: int) -> NDArray:
     return flat
 
 
+def take_entries(array: NDArray, positions: NDArray) -> NDArray:
+    """``array[positions]`` for a vector of positions that are known to be in range."""
+    if not is_plain(array):
+        return array[positions]
+    out = allocate((len(positions), *array.shape[1:]), array.dtype)
+    (here, there), words = as_words(kernel_input(array), out)
+    _loops().gather(here, kernel_input(positions), words, there)
+    return out
+
+
 def gather(ids: Block, params: NDArray) -> Block:
-    flat = _checked_ids(ids, len(params))
-    if not is_plain(params):
-        return ids.with_values(params[ids.values])
-    out = allocate((len(flat), *params.shape[1:]), params.dtype)
-    (here, there), words = as_words(kernel_input(params), out)
-    _loops().gather(here, flat, words, there)
-    return ids.with_values(out.reshape(*ids.values.shape, *params.shape[1:]))
+    values = take_entries(params, _checked_ids(ids, len(params)))
+    return ids.with_values(values.reshape(*ids.values.shape, *params.shape[1:]))
 
 
 def _as_matrix(array: NDArray) -> NDArray:

@@ -82,7 +82,7 @@ def _flat(values: NDArray) -> NDArray:
 def _run(
     loop: Any, values: NDArray, flat: NDArray, lengths: NDArray, *args: Any, out: DType
 ) -> NDArray:
-    """Call a compiled loop for a result of one item a row."""
+    """Call a compiled loop for a result of one value a row."""
     if lengths.sum() != len(values):
         raise ValueError("a block's lengths do not match its values")
     result = allocate((len(lengths), *values.shape[1:]), out)

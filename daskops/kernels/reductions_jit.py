@@ -1,6 +1,6 @@
 """The compiled loops of `reductions`.
 
-Each takes flat `values` in which an item is `width` numbers, and writes `width` results a row.
+Each takes flat `values` in which a value is `width` numbers, and writes `width` results a row.
 Indices are unsigned, which spares numba's test for negative ones and lets loops vectorise.
 """
 

@@ -1,4 +1,4 @@
-"""Copy runs of items between arrays: the one move behind taking, slicing, padding and packing."""
+"""Copy runs of values between arrays: the one move behind taking, slicing, padding and packing."""
 
 import math
 from typing import Any
@@ -44,7 +44,7 @@ def _counts(counts: NDArray) -> NDArray:
 def run_positions(
     starts: NDArray, counts: NDArray, step: int = 1, dtype: npt.DTypeLike = np.int64
 ) -> NDArray:
-    """The index of every item of every run."""
+    """The index of every value of every run."""
     out = allocate(counts.sum(), dtype)
     _loops().count_up(_counts(starts), _counts(counts), step, out)
     return out
@@ -53,7 +53,7 @@ def run_positions(
 def copy_runs(
     source: NDArray, source_starts: NDArray, out: NDArray, out_starts: NDArray, counts: NDArray
 ) -> None:
-    """Copy `counts[i]` items along axis 0 for each run i, into the contiguous `out`."""
+    """Copy `counts[i]` values along axis 0 for each run i, into the contiguous `out`."""
     if not out.size or not source.size:
         return
     if not is_plain(source):
@@ -94,7 +94,7 @@ def repeat(entries: NDArray, counts: NDArray) -> NDArray:
 
 
 def keep_marked(values: NDArray, lengths: NDArray, mask: NDArray) -> tuple[NDArray, NDArray]:
-    """The items that a vector of bools marks, and how many of them each run has."""
+    """The values that a vector of bools marks, and how many of them each run has."""
     marks, counts = kernel_input(mask).view(np.uint8), allocate(len(lengths), np.int64)
     total = _loops().count_marked(marks, _counts(lengths), counts)
     if total == len(values) == len(mask):
@@ -108,7 +108,7 @@ def keep_marked(values: NDArray, lengths: NDArray, mask: NDArray) -> tuple[NDArr
 
 
 def fill_where_empty(out: NDArray, lengths: NDArray, value: NDArray) -> None:
-    """Set the entry of each run of no items, in the contiguous `out`."""
+    """Set the entry of each run of no values, in the contiguous `out`."""
     if out.size:
         entry = np.full((1, *out.shape[1:]), value, out.dtype)
         (there, here), _ = as_words(out, entry)

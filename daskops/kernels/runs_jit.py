@@ -130,9 +130,9 @@ def count_marked(mask: NDArray, lengths: NDArray, out: NDArray) -> int:
 
 @jit
 def keep_marked(source: NDArray, mask: NDArray, words: int, out: NDArray) -> None:
-    """Every item is written, and the next goes over it unless it is marked: there is no branch.
+    """Every value is written, and the next goes over it unless it is marked: there is no branch.
 
-    `out` needs room for one item more than are marked.
+    `out` needs room for one value more than are marked.
     """
     there = u64(0)
     if words == 1:

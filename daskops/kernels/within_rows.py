@@ -51,7 +51,7 @@ def _as_positions(indices: NDArray) -> NDArray:
 
 
 def compress(block: Block, mask: NDArray) -> Block:
-    """Keep the items that `mask` marks."""
+    """Keep the values that `mask` marks."""
     values, lengths = keep_marked(block.values, block.lengths, mask)
     return replace(block, values=values, lengths=lengths)
 
@@ -96,13 +96,13 @@ def pad(
     return out.reshape(rows, length, *inner)
 
 
-def append_to_rows(block: Block, item: NDArray) -> NDArray:
-    """All the values, with `item` after each row."""
-    out = allocate((len(block.values) + len(block), *block.values.shape[1:]), item.dtype)
+def append_to_rows(block: Block, end: NDArray) -> NDArray:
+    """All the values, with `end` after each row."""
+    out = allocate((len(block.values) + len(block), *block.values.shape[1:]), end.dtype)
     starts = offsets_of(block.lengths)[:-1]
     moved = starts + np.arange(len(block))
-    copy_runs(block.values.astype(item.dtype, copy=False), starts, out, moved, block.lengths)
-    out[moved + block.lengths] = item
+    copy_runs(block.values.astype(end.dtype, copy=False), starts, out, moved, block.lengths)
+    out[moved + block.lengths] = end
     return out
 
 

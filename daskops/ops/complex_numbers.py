@@ -117,7 +117,7 @@ def _complex_of_arrays(real: da.Array, imag: da.Array, dtype: DType) -> da.Array
         if 1 in sizes or sizes[0] == sizes[1]:
             continue
         if not is_unknown or real.numblocks[axis] != imag.numblocks[axis]:
-            advice = "; call compute_chunk_sizes() on both" * is_unknown
+            advice = "; call compute_chunk_sizes() on both" if is_unknown else ""
             raise ValueError(f"real {real.shape} and imag {imag.shape} do not broadcast{advice}")
         unknown.append(axis)
     chunks = {

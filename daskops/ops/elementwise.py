@@ -55,7 +55,8 @@ def map_kernel(name: str, kernel: Callable[..., Any], dtype: DType, *operands: O
     check_environment()
     first: Any = operands[0]
     view = getattr(first, _VIEW, None)
-    if view and len(operands) == 1 and view[0] == first.name:  # assigning to it changes its name
+    # Assigning to an array changes its name, and computing its sizes changes its chunks.
+    if view and len(operands) == 1 and (view[0], view[1].chunks) == (first.name, first.chunks):
         _, whole, part = view
         return map_kernel(name, partial(_on_part, kernel=kernel, part=part), dtype, whole)
     meta = meta_from_array(operands[0]).real.astype(dtype)  # of the blocks' own library

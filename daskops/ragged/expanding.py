@@ -4,7 +4,7 @@ Each cuts the blocks for its results first, which computes the lengths when it i
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from daskops.ragged.chosen import choose_in_table
 from daskops.ragged.columns import Column, ListColumn
 from daskops.ragged.list_columns import Chooser, choose_in
 from daskops.ragged.operation import Call, Entry, Lengths, Operation, derive_list
+from daskops.ragged.positions import choosing_once
 from daskops.ragged.rows import ListRows, Rows, lined_up, lists_of
 from daskops.ragged.within import unchanged
 
@@ -99,6 +100,12 @@ class Items(NamedTuple):
             return column
         return list_columns.checked_together({first: self.outline, name: column})[name]
 
+    def choosing(self, choose: Callable[[ListColumn], ListColumn]) -> Chooser:
+        """The same choice in each of the lists."""
+        if len(self.lists) == 1:
+            return lambda column, _: choose(column)
+        return choosing_once(choose, self.outline, repr(next(iter(self.lists))))
+
     def item_bytes(self) -> Stream:
         """What an item of each row weighs on average, in all the lists."""
         fixed, varying = 0, []
@@ -139,11 +146,8 @@ def combinations(rows: Rows, k: int) -> list[Rows]:
     rows = rows.moved(sizing.room_for(rows.cuts, weights))
     items = Items.of(rows, "combinations")
 
-    def choose(column: ListColumn, name: str, member: int) -> ListColumn:
-        call = Call(COMBINATION, {"k": k, "member": member})
-        return derive_list(call, items.checked(column, name))
-
-    return [_choose(rows, partial(choose, member=member)) for member in range(k)]
+    calls = [Call(COMBINATION, {"k": k, "member": member}) for member in range(k)]
+    return [_choose(rows, items.choosing(partial(derive_list, call))) for call in calls]
 
 
 def _weigh_product(first: Block, second: Block, *item_bytes: Any) -> NDArray:
@@ -177,9 +181,11 @@ def cartesian(first: Rows, second: Rows, nested: bool) -> list[Rows]:
     items = [Items.of(rows, "cartesian") for rows in sides]
     outlines = [own.outline for own in items]
 
-    def choose(column: ListColumn, name: str, side: int) -> ListColumn:
+    def member(side: int) -> Rows:
         call = Call(PRODUCT, {"is_first": side == 0})
-        flat = derive_list(call, items[side].checked(column, name), outlines[1 - side])
-        return _in_groups(flat, outlines) if nested else flat
+        flat: Any = items[side].choosing(lambda own: derive_list(call, own, outlines[1 - side]))
+        if not nested:
+            return _choose(sides[side], flat)
+        return _choose(sides[side], lambda column, name: _in_groups(flat(column, name), outlines))
 
-    return [_choose(rows, partial(choose, side=side)) for side, rows in enumerate(sides)]
+    return [member(0), member(1)]

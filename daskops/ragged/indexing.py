@@ -14,7 +14,8 @@ from daskops.ragged import list_columns, moving, parts, within
 from daskops.ragged.chosen import choose_in_table
 from daskops.ragged.columns import ArrayColumn, ListColumn
 from daskops.ragged.list_columns import Chooser, calling, choose_in, table_of
-from daskops.ragged.operation import Call, apply, apply_to_list, derive, per_row
+from daskops.ragged.operation import Call, apply, apply_to_list, derive, derive_list, per_row
+from daskops.ragged.positions import choosing_once
 from daskops.ragged.rows import AnyRows, ListRows, Rows, lined_up
 
 
@@ -119,7 +120,12 @@ def _masked_table(rows: Rows, mask: ListRows) -> Rows:
     if not any(list_columns.list_columns(rows.columns)):
         raise ValueError("a mask of values needs a list column, and the table has none")
     list_columns.require_lengths_of(rows.columns, lined.front, "the mask")
-    choose = calling(Call(within.MASK), [lined.front], "the mask")
+    front = lined.front
+    choose = calling(Call(within.MASK), [front], "the mask")
+    if front.type.ragged_rank == 1 and len(list(list_columns.list_columns(rows.columns))) > 1:
+        choose = choosing_once(
+            lambda own: derive_list(Call(within.MASK), own, front), front, "the mask"
+        )
     return choose_in_table(rows, choose, mask.type.ragged_rank)
 
 
