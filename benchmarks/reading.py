@@ -1,11 +1,9 @@
 """The four jobs: against the peers, on other writers' files, on one large group, and at scale."""
 
-import os
 from collections.abc import Iterator
 from functools import partial
 
 from benchmarks import data, jobs
-from benchmarks.chart import save_chart
 from benchmarks.harness import made, peak_megabytes, print_table, race, ratio, times
 from examples import sample_data
 
@@ -14,13 +12,11 @@ PEERS = "polars", "duckdb", "loop"
 
 
 def peers() -> None:
-    speed, memory, seconds = [], [], {}
+    speed, memory = [], []
     for job in data.MAKERS:
         folder = data.standard(job)
         engines = [name for name in ("daskops", *PEERS) if name != "duckdb" or job in PARQUET_JOBS]
-        took = seconds[job] = race(
-            {name: partial(getattr(jobs, name), job, folder) for name in engines}, 15
-        )
+        took = race({name: partial(getattr(jobs, name), job, folder) for name in engines}, 15)
         floor = race(
             {name: partial(getattr(jobs, name), job, folder) for name in ("daskops", "pages_only")},
             5,
@@ -49,8 +45,6 @@ def peers() -> None:
         "How many times as fast daskops is", ["job", "seconds", *names, "share of the limit"], speed
     )
     print_table("Peak memory in MB", ["job", "daskops", *names], memory)
-    if path := os.environ.get("DASKOPS_BENCH_CHART"):
-        save_chart(seconds, path)
 
 
 def writers() -> None:

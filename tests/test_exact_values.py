@@ -127,7 +127,7 @@ def test_dasks_functions_say_what_to_call(function):
             function(lazy)
 
 
-@pytest.mark.parametrize("function", [np.cumsum, np.sort, np.median, np.prod])
+@pytest.mark.parametrize("function", [np.unique, np.ptp, np.nancumsum, np.gradient])
 def test_numpys_functions_are_not_sent_to_the_flat_values(function):
     with pytest.raises(TypeError, match=r"map_rows|map_blocks") as caught:
         function(two_rows(), axis=1)

@@ -100,11 +100,15 @@ class Arrays:
         self.details: dict[str, Any] = {"name": None, "columns": list(rows.columns)}
         taken = {TENSOR, LENGTHS, IS_NULL}
         if isinstance(rows, ListRows):
-            if rows.type.ragged_rank > 1 or not _is_storable(rows.type.dtype):
+            if rows.type.ragged_rank > 1:
                 raise TypeError(
-                    f"{title} output holds one level of lists of numbers and bools, not "
-                    f"{rows.type.dtype} of shape {rows.type.element_shape}; cast with astype(), "
-                    "or use to_parquet"
+                    f"{title} output holds one level of lists, not {rows.type.ragged_rank}; write "
+                    "rows.values, which has a level fewer, or use to_parquet or to_ipc"
+                )
+            if not _is_storable(rows.type.dtype):
+                raise TypeError(
+                    f"{title} output holds lists of numbers and bools, not {rows.type.dtype}; "
+                    "cast with astype()"
                 )
             self.details |= {"name": rows.name, "length": rows.type.length}
         elif not rows.columns:
