@@ -12,7 +12,9 @@ from daskops.graph.cluster import worker_sizes
 _DEFAULT_BLOCKSIZE = "32MiB"
 # How docs/clusters.md sizes a worker: it begins to spill at a share of its limit, Python takes
 # some of that, and each thread needs a few blocks.
-_SPILLING_SHARE, _PYTHON_BYTES, _BLOCKS_A_THREAD = 0.6, 300 * 10**6, 5
+_SPILLING_SHARE = 0.6
+_PYTHON_BYTES = 300 * 10**6
+_BLOCKS_A_THREAD = 5
 _SMALLEST_AUTOMATIC = 2**21
 
 dask.config.update_defaults(
@@ -44,9 +46,10 @@ def blocksize(value: int | str = "auto") -> int:
         return _size(value, "blocksize")
     configured = dask.config.get("daskops.blocksize")
     size = _size(configured, "daskops.blocksize")
-    for limit, threads in worker_sizes() if configured == _DEFAULT_BLOCKSIZE else ():
-        room = (limit * _SPILLING_SHARE - _PYTHON_BYTES) / (threads * _BLOCKS_A_THREAD)
-        size = min(size, max(int(room), _SMALLEST_AUTOMATIC))
+    if configured == _DEFAULT_BLOCKSIZE:
+        for limit, threads in worker_sizes():
+            room = (limit * _SPILLING_SHARE - _PYTHON_BYTES) / (threads * _BLOCKS_A_THREAD)
+            size = min(size, max(int(room), _SMALLEST_AUTOMATIC))
     return size
 
 

@@ -19,7 +19,7 @@ from daskops.arrow.nesting import (
     storage_of,
     storage_type,
 )
-from daskops.kernels.arrays import NDArray, item_bytes, owned
+from daskops.kernels.arrays import NDArray, entry_size, owned
 from daskops.kernels.block import Block, Level, Selector, join_blocks, numbered
 from daskops.kernels.memory import joined
 from daskops.kernels.runs import offsets_of
@@ -160,10 +160,10 @@ def row_bytes(chunk: Chunk) -> NDArray:
     if isinstance(chunk, tuple):
         return np.sum([row_bytes(own) for own in chunk], axis=0)
     if isinstance(chunk, Block):
-        return list_row_bytes(chunk, item_bytes(chunk.values.dtype, chunk.values.shape[1:]))
+        return list_row_bytes(chunk, entry_size(chunk.values.dtype, chunk.values.shape[1:]))
     if isinstance(chunk, pa.Array):
         return np.broadcast_to(np.asarray(_arrow_bytes(chunk), float), len(chunk))
     if chunk.dtype.hasobject and chunk.ndim == 1:
         sizes = (len(entry) if isinstance(entry, str | bytes) else 0 for entry in chunk)
         return np.fromiter(sizes, float, len(chunk)) + _OFFSET_BYTES
-    return np.broadcast_to(float(item_bytes(chunk.dtype, chunk.shape[1:])), len(chunk))
+    return np.broadcast_to(float(entry_size(chunk.dtype, chunk.shape[1:])), len(chunk))

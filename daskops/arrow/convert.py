@@ -79,7 +79,8 @@ def _without_fixed_levels(
             continue
         present = ~level.is_null
         packed = (int(present.sum()), *shape[1:])
-        filled, gaps = np.zeros(shape, values.dtype), np.ones(shape, bool)
+        filled = np.zeros(shape, values.dtype)
+        gaps = np.ones(shape, bool)
         filled[present] = values.reshape(packed)
         gaps[present] = False if missing is None else missing.reshape(packed)
         values, missing = filled, gaps
@@ -114,7 +115,8 @@ def _cast(values: NDArray, dtype: DType, may_round: bool) -> tuple[NDArray, NDAr
 
 
 def _filled(cast: NDArray, missing: NDArray, target: Target) -> NDArray:
-    dtype, fill = target.type.dtype, target.fill_value
+    dtype = target.type.dtype
+    fill = target.fill_value
     if fill is None:
         fill = complex(np.nan, np.nan) if dtype.kind == "c" else np.nan
     parts = np.array([fill]).astype(dtype).view(cast.dtype)

@@ -56,7 +56,8 @@ def numpy_type(arrow_type: pa.DataType) -> tuple[DType, Shape]:
     for dtype in map(np.dtype, ["complex64", "complex128"]):
         if arrow_type == entry_type(dtype, ()):
             return dtype, ()
-    number, arrow_type = number_dtype(arrow_type), storage_type(arrow_type)
+    number = number_dtype(arrow_type)
+    arrow_type = storage_type(arrow_type)
     if pa.types.is_timestamp(arrow_type) or pa.types.is_duration(arrow_type):
         return np.dtype(
             f"{'M' if pa.types.is_timestamp(arrow_type) else 'm'}8[{arrow_type.unit}]"

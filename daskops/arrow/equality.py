@@ -94,9 +94,11 @@ def first_of_each(columns: Sequence[pa.Array], hashes: NDArray) -> NDArray:
         own = hashes[waiting]
         leads = np.concatenate([[True], own[1:] != own[:-1]])
         is_first[waiting[leads]] = True
-        leaders, waiting = waiting[leads][np.cumsum(leads) - 1][~leads], waiting[~leads]
+        leaders = waiting[leads][np.cumsum(leads) - 1][~leads]
+        waiting = waiting[~leads]
         are_equal = np.ones(len(waiting), bool)
-        for column in columns if len(waiting) else ():
-            are_equal &= _are_equal(chunks.take(column, waiting), chunks.take(column, leaders))
+        if len(waiting):
+            for column in columns:
+                are_equal &= _are_equal(chunks.take(column, waiting), chunks.take(column, leaders))
         waiting = waiting[~are_equal]
     return is_first

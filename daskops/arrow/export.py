@@ -62,7 +62,8 @@ def with_empty_null_lists(block: Block) -> Block:
     for depth, (lengths, is_null) in enumerate(levels):
         if is_null is None or not lengths[is_null].any():
             continue
-        starts, kept = offsets_of(lengths)[:-1], np.where(is_null, 0, lengths)
+        starts = offsets_of(lengths)[:-1]
+        kept = np.where(is_null, 0, lengths)
         outer = [*levels[:depth], Level(kept, is_null)]
         if depth + 1 == len(levels):
             return Block.of_levels(gather_runs(block.values, starts, kept), outer)

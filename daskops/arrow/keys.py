@@ -54,10 +54,11 @@ def begins_group(ordered: Keys) -> NDArray:
     """Whether each key differs from the one before it."""
     begins = np.zeros(len(ordered[0]), bool)
     begins[:1] = True
-    for column in ordered if len(begins) else ():
-        begins[1:] |= numbers(pc.not_equal(column[1:], column[:-1]))[0]
-        if (is_null := nulls_of(column)) is not None:
-            begins[1:] |= is_null[1:] != is_null[:-1]
+    if len(begins):
+        for column in ordered:
+            begins[1:] |= numbers(pc.not_equal(column[1:], column[:-1]))[0]
+            if (is_null := nulls_of(column)) is not None:
+                begins[1:] |= is_null[1:] != is_null[:-1]
     return begins
 
 

@@ -113,7 +113,9 @@ def _struct_of_lists(levels: PartialShape, struct: pa.DataType, tensor: TensorTy
 
 def _with_stated_shape(layout: Layout, depth: int, tensor: TensorType) -> Layout:
     """Add what metadata says about the list levels from `depth` on."""
-    outer, own, stated = layout.levels[:depth], layout.levels[depth:], tensor.shape or ()
+    outer = layout.levels[:depth]
+    own = layout.levels[depth:]
+    stated = tensor.shape or ()
     sizes = (math.prod(size or 0 for size in stated),) if tensor.packing == "flat" else stated
     if (
         layout.tensor
@@ -126,7 +128,8 @@ def _with_stated_shape(layout: Layout, depth: int, tensor: TensorType) -> Layout
 
 
 def _describe(field: pa.Field, name: str, levels: PartialShape, complex: bool | None) -> Layout:
-    arrow_type, tensor = storage_type(field.type), tensor_type(field)
+    arrow_type = storage_type(field.type)
+    tensor = tensor_type(field)
     if len(levels) > _MOST_AXES:
         raise TypeError(f"it has more than {_MOST_AXES} levels of lists")
     if tensor and tensor.packing in ("shaped", "vector"):

@@ -168,9 +168,11 @@ def from_numbers(values: NDArray, missing: NDArray | None = None) -> pa.Array:
 def make_lists(level: Level, items: pa.Array, list_type: pa.DataType | None = None) -> pa.Array:
     """Lists of these lengths, by default large ones. A null list has no items."""
     list_type = list_type or pa.large_list(items.type)
-    count, buffers = len(level.lengths), [validity(level.is_null)]
+    count = len(level.lengths)
+    buffers = [validity(level.is_null)]
     if pa.types.is_fixed_size_list(list_type):
-        size, is_null = list_type.list_size, level.null_mask()
+        size = list_type.list_size
+        is_null = level.null_mask()
         if ((level.lengths != size) & ~is_null).any():
             raise ValueError(f"a list's length is not {size}, as its type says")
         if is_null.any():

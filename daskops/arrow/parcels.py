@@ -24,7 +24,7 @@ from daskops.arrow.nesting import (
     nulls_of,
 )
 from daskops.arrow.unpack import numbers
-from daskops.kernels.arrays import NDArray, item_bytes
+from daskops.kernels.arrays import NDArray, entry_size
 from daskops.kernels.block import Block, Level
 from daskops.kernels.runs import offsets_of
 
@@ -57,7 +57,7 @@ def _pack_entries(entries: NDArray, like: NDArray) -> pa.Array:
     if _holds_objects(entries):
         return pa.array(map(pickle.dumps, entries), pa.large_binary(), size=len(entries))
     data = np.ascontiguousarray(entries).reshape(-1).view(np.uint8)
-    entry_type = pa.binary(item_bytes(entries.dtype, entries.shape[1:]))
+    entry_type = pa.binary(entry_size(entries.dtype, entries.shape[1:]))
     return pa.Array.from_buffers(entry_type, len(entries), [None, pa.py_buffer(data)])
 
 
@@ -90,7 +90,8 @@ def _unpack(array: pa.Array, like: Chunk) -> Chunk:
         return array if isinstance(like, pa.Array) else _unpack_entries(array, like)
     levels = []
     for _ in like.levels:
-        lists, is_null = array.field(0), numbers(array.field(1))[0]
+        lists = array.field(0)
+        is_null = numbers(array.field(1))[0]
         levels.append(Level(level_of(lists).lengths, is_null if is_null.any() else None))
         array = lists.flatten()
     return Block.of_levels(_unpack_entries(array, like.values), levels)
@@ -108,15 +109,18 @@ def _has_dictionary(own: pa.DataType) -> bool:
 
 
 def _trimmed_dictionary(array: pa.DictionaryArray) -> pa.Array:
-    entries, is_ordered = array.dictionary, array.type.ordered
+    entries = array.dictionary
+    is_ordered = array.type.ordered
     stays_whole = is_ordered or entries.get_total_buffer_size() <= _SMALL_DICTIONARY
     if stays_whole and not entries.null_count:
         return array
-    indices, is_null = numbers(array.indices)[0], nulls_of(array)
+    indices = numbers(array.indices)[0]
+    is_null = nulls_of(array)
     is_null = np.zeros(len(array), bool) if is_null is None else is_null
     used = np.arange(len(entries)) if stays_whole else np.unique(indices[~is_null])
     if (null_entries := nulls_of(entries)) is not None:  # Arrow cannot join such dictionaries
-        is_null, used = is_null | null_entries[indices], used[~null_entries[used]]
+        is_null = is_null | null_entries[indices]
+        used = used[~null_entries[used]]
     new_indices = from_numbers(np.searchsorted(used, indices).astype(indices.dtype), is_null)
     return pa.DictionaryArray.from_arrays(
         new_indices, chunks.take(entries, used), ordered=is_ordered

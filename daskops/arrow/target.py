@@ -152,7 +152,8 @@ def resolve_target(
     name: str, layouts: Layouts, options: ListOptions, observe: Callable[[], PartialShape | None]
 ) -> Target:
     """`observe` looks at rows, and is called only if nothing else tells the inner sizes."""
-    where, wanted = f"column {name!r} of {layouts[0][0]}", options.element_shape
+    where = f"column {name!r} of {layouts[0][0]}"
+    wanted = options.element_shape
     typed = [(source, layout) for source, layout in layouts if layout.dtype is not None]
     dtype = _resolve_dtype(name, typed, options, where)
     pairings = {bool(options.complex) and not layout.parts for _, layout in typed}
@@ -184,4 +185,10 @@ def resolve_target(
     if options.fill_value is not None:
         exact_scalar(options.fill_value, dtype, "fill_value")
     list_type = ListType(dtype=dtype, length=final[0], inner=inner, ragged_rank=rank)
-    return Target(list_type, stored_inner, is_paired, options.fill_value, options.dtype is not None)
+    return Target(
+        type=list_type,
+        stored_inner=stored_inner,
+        is_paired=is_paired,
+        fill_value=options.fill_value,
+        may_round=options.dtype is not None,
+    )

@@ -112,7 +112,9 @@ def tensor_type(field: pa.Field) -> TensorType | None:
     name, metadata = _extension_of(field)
     parse = _EXTENSIONS.get(name)
     if parse is None and OWN_METADATA_KEY in (field.metadata or {}):
-        name, metadata, parse = "daskops", field.metadata[OWN_METADATA_KEY], _own_type
+        name = "daskops"
+        metadata = field.metadata[OWN_METADATA_KEY]
+        parse = _own_type
     try:
         tensor = parse(metadata) if parse else None
         return tensor and _checked(tensor)

@@ -22,7 +22,8 @@ from daskops.kernels.block import Level, RowError
 from daskops.kernels.memory import allocate
 from daskops.kernels.runs import interleave, offsets_of
 
-_SPARSE = 0  # Spark's tag for a sparse vector
+# Spark tags a sparse vector with this number.
+_SPARSE = 0
 
 
 def _child(struct: pa.Array, name: str) -> pa.Array:
@@ -32,7 +33,8 @@ def _child(struct: pa.Array, name: str) -> pa.Array:
 def numbers(array: pa.Array) -> tuple[NDArray, NDArray | None]:
     """The values, with 0 for a null one, and the marks of those."""
     plain = storage_of(array)
-    dtype, missing = number_dtype(plain.type), nulls_of(plain)
+    dtype = number_dtype(plain.type)
+    missing = nulls_of(plain)
     if dtype is None or not len(plain):
         values = np.zeros(len(plain), bool if dtype is None else dtype)
     elif dtype.kind == "b":
@@ -47,13 +49,15 @@ def numbers(array: pa.Array) -> tuple[NDArray, NDArray | None]:
 def _from_decimals(array: pa.Array, dtype: DType, levels: list[Level]) -> pa.Array:
     if dtype.kind in "fc":  # by way of text, since Arrow's direct cast is not correctly rounded
         return array.cast(pa.string()).cast(pa.float64())
-    array, wide = storage_of(array), np.dtype("u8" if dtype.kind == "u" else "i8")
+    array = storage_of(array)
+    wide = np.dtype("u8" if dtype.kind == "u" else "i8")
     if array.type.bit_width < 128:  # Arrow cannot cast these to wider integers
         array = array.cast(pa.decimal128(array.type.precision, array.type.scale))
     try:
         return array.cast(pa.from_numpy_dtype(wide))
     except pa.ArrowInvalid:
-        bounds, values = np.iinfo(wide), array.to_pylist()
+        bounds = np.iinfo(wide)
+        values = array.to_pylist()
     fits = [own is None or (own == int(own) and bounds.min <= own <= bounds.max) for own in values]
     row = index = fits.index(False)
     for level in reversed(levels):
@@ -82,7 +86,8 @@ def _list_levels(column: pa.Array, depth: int) -> tuple[list[Level], pa.Array]:
 
 def _tensor_shapes(tensors: pa.Array, layout: Layout) -> tuple[NDArray, NDArray]:
     """The rows that are not null, and their shapes in logical order."""
-    shapes, absent = _child(tensors, "shape"), nulls_of(tensors)
+    shapes = _child(tensors, "shape")
+    absent = nulls_of(tensors)
     rows = np.arange(len(tensors)) if absent is None else np.flatnonzero(~absent)
     ranks = level_of(shapes).lengths[rows]
     rank = len(layout.shape) if layout.shape else int(ranks[:1].sum())
@@ -109,17 +114,20 @@ def _check_shapes(rows: NDArray, shapes: NDArray, counts: NDArray, inner: Shape)
 def _unpack_tensors(tensors: pa.Array, layout: Layout, inner: Shape) -> Stored:
     rows, shapes = _tensor_shapes(tensors, layout)
     data = _child(tensors, "data")
-    counts, lengths = level_of(data).lengths, np.zeros(len(tensors), np.int64)
+    counts = level_of(data).lengths
+    lengths = np.zeros(len(tensors), np.int64)
     if len(rows):
         _check_shapes(rows, shapes, counts[rows], inner)
         lengths[rows] = shapes[:, 0]
     values, missing = numbers(items_of(data))
     if order := layout.tensor and layout.tensor.permutation:
-        positions, offsets = np.arange(len(values)), offsets_of(counts)
+        positions = np.arange(len(values))
+        offsets = offsets_of(counts)
         for row, stored_shape in zip(rows, shapes[:, np.argsort(order)]):
             own = positions[offsets[row] : offsets[row + 1]]
             own[:] = own.reshape(stored_shape).transpose(order).flatten()
-        values, missing = values[positions], None if missing is None else missing[positions]
+        values = values[positions]
+        missing = None if missing is None else missing[positions]
     shape = (int(lengths.sum()), *inner)
     missing = None if missing is None else missing.reshape(shape)
     return Stored(values.reshape(shape), (Level(lengths, nulls_of(tensors)),), missing)
@@ -140,7 +148,8 @@ def _unpack_vectors(vectors: pa.Array) -> Stored:
     lengths, sparse = _vector_lengths(vectors)
     levels = (Level(lengths, nulls_of(vectors)),)
     stored, indices = _child(vectors, "values"), _child(vectors, "indices")
-    counts, (values, missing) = level_of(stored).lengths, numbers(items_of(stored))
+    counts = level_of(stored).lengths
+    (values, missing) = numbers(items_of(stored))
     if not sparse.any():
         return Stored(values, levels, missing)
     if (wrong := level_of(indices).lengths != counts * sparse).any():
@@ -152,7 +161,8 @@ def _unpack_vectors(vectors: pa.Array) -> Stored:
     offsets = offsets_of(lengths)
     places += np.repeat(offsets[:-1], counts)
     dense, gaps = np.zeros(offsets[-1], values.dtype), np.zeros(offsets[-1], bool)
-    dense[places], gaps[places] = values, False if missing is None else missing
+    dense[places] = values
+    gaps[places] = False if missing is None else missing
     return Stored(dense, levels, gaps)
 
 

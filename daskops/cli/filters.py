@@ -76,7 +76,8 @@ def _values(tokens: deque[str]) -> list[Any]:
 
 
 def _comparison(tokens: deque[str]) -> Comparison:
-    name, operator = _name(_next(tokens)), _next(tokens).lower()
+    name = _name(_next(tokens))
+    operator = _next(tokens).lower()
     if operator == "not":
         operator = f"not {_next(tokens).lower()}"
     if operator in ("in", "not in"):

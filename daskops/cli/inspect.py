@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from daskops.cli import head, reading, scheduling
-from daskops.cli.survey import Entry, Survey
+from daskops.cli.survey import Entry, Inventory
 from daskops.cli.terminal import aligned, one_line
 
 FLAGS = reading.FLAGS
@@ -90,7 +90,7 @@ def _as_json(format: str, columns: list[Entry]) -> dict[str, Any]:
 
 def run(arguments: argparse.Namespace) -> str:
     with scheduling.running(arguments):
-        survey = Survey(arguments)
+        survey = Inventory(arguments)
         columns = survey.columns()
         first_rows = None if arguments.head is None else survey.table.head(arguments.head)
     if arguments.json:

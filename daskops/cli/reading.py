@@ -137,7 +137,8 @@ def refuse_for_arrays(arguments: argparse.Namespace, format: str) -> None:
 def read_list(
     arguments: argparse.Namespace, format: str, column: str | None, **changes: Any
 ) -> "do.TensorList":
-    reader, path = getattr(do, f"read_{format}"), path_of(arguments)
+    reader = getattr(do, f"read_{format}")
+    path = path_of(arguments)
     if format in ARRAY_FORMATS:  # which hold only one list
         return reader(path, **_given(arguments, "blocksize", "storage_options"))
     options = _given(arguments, "keep") | list_options(arguments) | changes

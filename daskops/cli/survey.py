@@ -28,9 +28,10 @@ def _list_entry(name: str, rows: "do.TensorList") -> Entry:
     }
 
 
-class Survey:
+class Inventory:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self._arguments, self.format = arguments, reading.detect(arguments)
+        self._arguments = arguments
+        self.format = reading.detect(arguments)
         self._options = reading.list_options(arguments)
         reading.refuse_for_arrays(arguments, self.format)
 
@@ -44,7 +45,8 @@ class Survey:
         """This opens a file again, so it is only for lists that are not plainly usable."""
         if self.format in reading.ARRAY_FORMATS:
             return {}
-        path, options = reading.path_of(self._arguments), self._arguments.storage_options
+        path = reading.path_of(self._arguments)
+        options = self._arguments.storage_options
         return do.list_columns(path, complex=self._arguments.complex, storage_options=options)
 
     def _unusable(self, name: str, reason: str) -> Entry:
@@ -72,7 +74,8 @@ class Survey:
             yield self._read_alone(name) if is_list else self._unusable(name, reason_of(error))
             return
         shown = _NUMPY_NAMES.get(str(arrow_type), str(arrow_type))
-        stored, taken = {"name": name, "type": shown, "rows": len(table)}, None
+        stored = {"name": name, "type": shown, "rows": len(table)}
+        taken = None
         if not reading.is_nested(arrow_type):
             yield stored
             return

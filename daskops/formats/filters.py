@@ -154,7 +154,8 @@ class Filter:
     ) -> list[int]:
         """Judge files by their partition keys. None is opened."""
         datasets = _datasets()
-        format, disk = datasets.IpcFileFormat(), pa.fs.LocalFileSystem()
+        format = datasets.IpcFileFormat()
+        disk = pa.fs.LocalFileSystem()
         fragments = [
             format.make_fragment(str(i), disk, _guarantee(own)) for i, own in enumerate(keys)
         ]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from numpy.lib import format as npy_format
 
 from daskops.formats.source import opened
-from daskops.kernels.arrays import DType, NDArray, Shape, item_bytes
+from daskops.kernels.arrays import DType, NDArray, Shape, entry_size
 from daskops.storage.store import File
 
 _LONGEST_HEADER = 12_000
@@ -51,7 +51,7 @@ class NpyArray(NamedTuple):
         return self.file.token
 
     def read(self, first: int, count: int) -> NDArray:
-        step = item_bytes(self.dtype, self.shape[1:])
+        step = entry_size(self.dtype, self.shape[1:])
         with opened(self.file) as handle:
             data = handle.read(self.start + first * step, count * step)
         entries = data.view(self.stored_dtype).reshape(count, *self.shape[1:])

@@ -102,7 +102,9 @@ class ColumnReader(ABC):
 
         `value_bytes` is what one number at the bottom of a list of numbers will weigh.
         """
-        sizes, counts, first_row = [], [], int(group[FIRST_ROW])
+        sizes = []
+        counts = []
+        first_row = int(group[FIRST_ROW])
         depth = 0 if self.layout is None else len(self.layout.levels)
         for array in self.arrays(handle, group):
             if self.layout is None:
@@ -111,7 +113,8 @@ class ColumnReader(ABC):
             with counting_rows_from(first_row):
                 outline = outline_of(unpack_levels(array, self.layout, depth))
             sizes.append(chunks.list_row_bytes(outline, value_bytes))
-            edges, own = np.arange(len(array) + 1), np.zeros((len(array), depth), np.int64)
+            edges = np.arange(len(array) + 1)
+            own = np.zeros((len(array), depth), np.int64)
             for column, level in enumerate(outline.levels):
                 edges = offsets_of(level.lengths)[edges]
                 own[:, column] = np.diff(edges)
@@ -154,7 +157,8 @@ class Source(ABC):
 
     def whole_groups(self) -> NDArray:
         """A table of pieces with one for each group, and no places."""
-        firsts, rows = offsets_of(self.group_rows)[:-1], self.group_rows
+        firsts = offsets_of(self.group_rows)[:-1]
+        rows = self.group_rows
         return np.column_stack([firsts, np.zeros_like(rows), rows, rows])
 
     def groups(self, path: Path) -> NDArray:

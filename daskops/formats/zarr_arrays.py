@@ -27,7 +27,8 @@ def encode(
     options: Mapping[str, Any], first: int = 0, entries: NDArray | None = None
 ) -> dict[str, bytes]:
     """The chunks that hold some entries; without any, the array's and its group's metadata."""
-    zarr, files = import_zarr(), dict[str, Any]()
+    zarr = import_zarr()
+    files = dict[str, Any]()
     # Empty chunks are written too, so that a missing chunk is never normal.
     config = {"write_empty_chunks": True}
     store = zarr.storage.MemoryStore(files)
@@ -41,7 +42,9 @@ def encode(
 class ZarrArray:
     def __init__(self, store: Store, path: str, files: Mapping[str, File]) -> None:
         """`files` are the array's own, by their path within it."""
-        self._store, self._path, self._metadata = store, path, files[METADATA]
+        self._store = store
+        self._path = path
+        self._metadata = files[METADATA]
         with closing(store.open(self._metadata)) as handle:
             self._held = {METADATA: handle.read(0, self._metadata.size).tobytes()}
         with self._open({}) as array:

@@ -13,9 +13,11 @@ from daskops.storage.store import File
 
 
 def _read(file: File, wanted: Any) -> NDArray:
-    start, stop = 0, file.size
+    start = 0
+    stop = file.size
     if isinstance(wanted, RangeByteRequest):
-        start, stop = wanted.start, min(wanted.end, stop)
+        start = wanted.start
+        stop = min(wanted.end, stop)
     elif isinstance(wanted, OffsetByteRequest):
         start = wanted.offset
     elif isinstance(wanted, SuffixByteRequest):

@@ -50,7 +50,8 @@ def counts_of(array: Dense) -> Counts | None:
 def to_array(stream: Stream, counts: Counts | None, inner: Shape, dtype: Any) -> da.Array:
     """A stream of NumPy arrays, joined along axis 0: with no empty chunk, if sizes are known."""
     if counts is not None and 0 in counts:
-        stream, counts = recut_stream(stream, counts, without_empty(counts)), without_empty(counts)
+        stream = recut_stream(stream, counts, without_empty(counts))
+        counts = without_empty(counts)
     axes = tuple(range(1 + len(inner)))
     return da.blockwise(
         streams.same,
@@ -86,7 +87,8 @@ def from_array(array: Dense) -> Stream:
 
 
 def _graph_behind(graph: HighLevelGraph, name: str) -> HighLevelGraph:
-    needed, stack = {name}, [name]
+    needed = {name}
+    stack = [name]
     while stack:
         stack += (new := graph.dependencies[stack.pop()] - needed)
         needed |= new
@@ -123,7 +125,8 @@ def _restate(
     is_first_block = isinstance(key, tuple) and len(key) > 1 and not any(key[1:])
     if not is_first_block or key[0] not in graph.layers or len(found) > _MOST_STEPS_RESTATED:
         return None
-    name, layer = key[0], graph.layers[key[0]]
+    name = key[0]
+    layer = graph.layers[key[0]]
     if name in found or len(layer) != count:
         return found.get(name)
     if len(key) == 2:
@@ -140,7 +143,8 @@ def _restate(
     inputs = [_restate(graph, own, count, found) for own in keys]
     if None in inputs:
         return None
-    label, known = name.rpartition("-")[0] or "array", filter(None, inputs)
+    label = name.rpartition("-")[0] or "array"
+    known = filter(None, inputs)
     found[name] = streams.apply(label, _run_model, *known, token=name, model=model, keys=keys)
     return found[name]
 

@@ -49,7 +49,8 @@ def _make_probe() -> Callable[[], str | None]:
 
 
 def _check_cluster(client: "Client") -> None:
-    versions, has_workers = {}, True
+    versions = {}
+    has_workers = True
     # A cluster may forbid running functions. It then shows its faults when tasks run.
     with suppress(Exception):
         versions["the scheduler"] = client.run_on_scheduler(_make_probe())

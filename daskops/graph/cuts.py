@@ -145,7 +145,8 @@ def recut(cuts: Cuts, want: Cuts, asks_for_sizes: bool = False) -> Move:
         return Move(
             cuts=want, stream=streams.same, carried=streams.same, asks_for_sizes=asks_for_sizes
         )
-    recipes, first_row = [], 0
+    recipes = []
+    first_row = 0
     for block, size in enumerate(have):
         recipes.append(Recipe([Part(block, size)], first_row))
         first_row += size

@@ -28,7 +28,8 @@ class _Program:
     """Runs the steps for one block, dropping each result after its last use."""
 
     def __init__(self, members: Sequence[Mapped], inputs: Sequence[str]) -> None:
-        self._inputs, self._steps = inputs, {}
+        self._inputs = inputs
+        self._steps = {}
         last_user = {own.name: member.name for member in members for own in member.inputs}
         for member in members:
             needed = [own.name for own in member.inputs]
@@ -104,7 +105,8 @@ def _merge_siblings(end: Stream) -> Stream:
 
 
 def _as_one(members: list[Mapped], rebuilt: dict[str, Stream]) -> Stream:
-    names, last = {member.name for member in members}, members[-1]
+    names = {member.name for member in members}
+    last = members[-1]
     inputs = {own.name: own for member in members for own in member.inputs if own.name not in names}
     arguments = [member.arguments for member in members if member.arguments is not None]
     new_inputs = tuple(rebuilt.get(name, own) for name, own in inputs.items())

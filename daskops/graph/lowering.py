@@ -38,7 +38,8 @@ def _blockwise(stream: Mapped, inputs: Sequence[tuple[str, int]]) -> Any:
 
 
 def _make_layers(stream: Stream) -> dict[str, tuple[Any, set[str]]]:
-    name, inputs = stream.name, [(own.name, own.count) for own in stream.inputs]
+    name = stream.name
+    inputs = [(own.name, own.count) for own in stream.inputs]
     if isinstance(stream, Exchanged):
         return {name: (stream.exchange.tasks(name, stream.inputs), {own for own, _ in inputs})}
     assert isinstance(stream, Mapped)

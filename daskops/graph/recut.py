@@ -65,7 +65,9 @@ class Gather(Exchange):
     """A new block for each recipe. Small parts are cut out before they travel."""
 
     def __init__(self, label: str, recipes: Sequence[Recipe], token: Any) -> None:
-        self.label, self.token, self.count = label, tokenize(label, token), len(recipes)
+        self.label = label
+        self.token = tokenize(label, token)
+        self.count = len(recipes)
         self.recipes = recipes
 
     def tasks(self, name: str, inputs: Sequence[Stream]) -> dict[Any, GraphNode]:
@@ -76,7 +78,8 @@ class Gather(Exchange):
                 key: tuple[Any, ...] = (inputs[0].name, part.block)
                 is_cut_first = len(recipe.parts) > 1 and not part.is_most
                 if is_cut_first:
-                    whole, key = TaskRef(key), (f"part-of-{name}", i, j)
+                    whole = TaskRef(key)
+                    key = (f"part-of-{name}", i, j)
                     layer[key] = Task(key, _cut_out, part, whole)
                 references.append(TaskRef(key))
                 parts.append(None if is_cut_first else part)
@@ -102,17 +105,23 @@ class Gather(Exchange):
 
 def recutting(have: Counts, want: Counts) -> Gather:
     """The same rows in blocks of other sizes. Rows past the end of `want` are dropped."""
-    recipes, block, used, first_row = [], 0, 0, 0
+    recipes = []
+    block = 0
+    used = 0
+    first_row = 0
     for count in want:
-        parts, left = [], count
+        parts = []
+        left = count
         # Blocks planned as empty still run, so that a wrong plan is noticed.
         while block < len(have) and (left or not have[block]):
             size = min(left, have[block] - used)
             selector = None if size == have[block] else slice(used, used + size)
             parts.append(Part(block, have[block], selector))
-            left, used = left - size, used + size
+            left = left - size
+            used = used + size
             if used == have[block]:
-                block, used = block + 1, 0
+                block = block + 1
+                used = 0
         nearest = min(block, len(have) - 1)
         recipes.append(Recipe(parts or [Part(nearest, have[nearest], slice(0, 0))], first_row))
         first_row += count

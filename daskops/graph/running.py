@@ -63,7 +63,8 @@ class BlockGetter:
 
     def __init__(self, stream: Stream, blocks: Sequence[int]) -> None:
         array = as_objects(fused(stream))
-        self._name, keys = array.name, [(array.name, block) for block in blocks]
+        self._name = array.name
+        keys = [(array.name, block) for block in blocks]
         optimised = dict(array.__dask_optimize__(array.__dask_graph__(), keys))
         self._graph, self._needs = cull(optimised, keys)
         # What every block needs, such as a mean over all rows, is computed once and kept. So is a
@@ -78,7 +79,8 @@ class BlockGetter:
 
     def _nearest_shared(self, keys: Sequence[Any]) -> list[Any]:
         """Those behind them are not kept: an earlier shuffle's files can go."""
-        seen, waiting = set(keys), list(keys)
+        seen = set(keys)
+        waiting = list(keys)
         while waiting:
             if (key := waiting.pop()) not in self._shared:
                 waiting += (new := set(self._needs[key]) - seen)
@@ -93,7 +95,8 @@ class BlockGetter:
         keys = [(self._name, block) for block in blocks]
         if shared := self._nearest_shared(keys):
             for held in dask.persist(*self._delayed(shared), optimize_graph=False):
-                self._graph[held.key], self._needs[held.key] = held.dask[held.key], []
+                self._graph[held.key] = held.dask[held.key]
+                self._needs[held.key] = []
             self._shared.difference_update(shared)
         return tuple(dask.compute(*self._delayed(keys), optimize_graph=False))
 

@@ -28,7 +28,8 @@ _MOST_FILTERS_FUSED = 8
 def _gathered(cuts: Cuts, label: str, recipes: list[Recipe], sizes: Counts, token: Any) -> Move:
     have = cuts.measure()
     if not recipes:
-        recipes, sizes = [Recipe([Part(0, have[0], slice(0, 0))], 0)], (0,)
+        recipes = [Recipe([Part(0, have[0], slice(0, 0))], 0)]
+        sizes = (0,)
     return gathering(Gather(label, recipes, (have, token)), Cuts.known(sizes, cuts.family))
 
 
@@ -76,15 +77,18 @@ def blocks_holding(cuts: Cuts, positions: NDArray) -> NDArray:
 
 def by_positions(cuts: Cuts, positions: NDArray, edges: NDArray) -> Move:
     """A block of the rows at the positions between each two edges."""
-    have, blocks, recipes = cuts.measure(), blocks_holding(cuts, positions), []
+    have = cuts.measure()
+    blocks = blocks_holding(cuts, positions)
+    recipes = []
     starts = offsets_of(have)
-    for start, stop in pairwise(edges.tolist() if len(positions) else []):
-        order = np.argsort(blocks[start:stop], kind="stable")
-        used, firsts = np.unique(blocks[start:stop][order], return_index=True)
-        groups = np.split(positions[start:stop][order], firsts[1:])
-        parts = [Part(b, have[b], own - starts[b]) for b, own in zip(used.tolist(), groups)]
-        is_reordered = (np.diff(order) < 0).any()
-        recipes.append(Recipe(parts, start, np.argsort(order) if is_reordered else None))
+    if len(positions):
+        for start, stop in pairwise(edges.tolist()):
+            order = np.argsort(blocks[start:stop], kind="stable")
+            used, firsts = np.unique(blocks[start:stop][order], return_index=True)
+            groups = np.split(positions[start:stop][order], firsts[1:])
+            parts = [Part(b, have[b], own - starts[b]) for b, own in zip(used.tolist(), groups)]
+            is_reordered = (np.diff(order) < 0).any()
+            recipes.append(Recipe(parts, start, np.argsort(order) if is_reordered else None))
     return _gathered(cuts, "take-rows", recipes, tuple(np.diff(edges).tolist()), (positions, edges))
 
 

@@ -58,9 +58,10 @@ def _folder_at(path: str, owner: int) -> Folder:
 
 def _remove_after_failure(graph: Any, state: dict[str, Any], has_failed: bool) -> None:
     """The traceback keeps the scheduler's results alive, for as long as anyone keeps it."""
-    for key, result in state.get("cache", {}).items() if has_failed else ():
-        if isinstance(result, Folder) and key in state["finished"]:
-            _remove(result.path)
+    if has_failed:
+        for key, result in state.get("cache", {}).items():
+            if isinstance(result, Folder) and key in state["finished"]:
+                _remove(result.path)
 
 
 _CLEANER = Callback(finish=_remove_after_failure)

@@ -18,7 +18,7 @@ from daskops.graph import select, streams
 from daskops.graph.arrays import to_array
 from daskops.graph.cuts import Cuts, Family
 from daskops.graph.streams import Stream
-from daskops.kernels.arrays import DType, NDArray, Shape, is_standard_number, item_bytes
+from daskops.kernels.arrays import DType, NDArray, Shape, entry_size, is_standard_number
 from daskops.kernels.block import Block
 from daskops.kernels.extents import Counts, in_steps
 from daskops.ragged import collecting, parts, sizing, split
@@ -30,7 +30,8 @@ from daskops.storage.store import File, Store
 
 TENSOR, LENGTHS, IS_NULL = "tensor", "lengths", "is_null"
 _UNSAFE_NAME = re.compile(r"^$|^[._]|[/\\:*?\"<>|\x00-\x1f]|^zarr\.json$")
-_LONGEST_NAME = 251  # bytes; with ".npy" it fills the 255 of a file's name
+# A file's name has at most 255 bytes, and ".npy" is added to this.
+_LONGEST_NAME = 251
 
 
 class ArrayToWrite(NamedTuple):
@@ -127,7 +128,8 @@ class Arrays:
 
     def sized(self) -> list[ArrayToWrite]:
         """Unknown sizes are computed now."""
-        rows, arrays = sizing.compute_chunk_sizes(self._rows), []
+        rows = sizing.compute_chunk_sizes(self._rows)
+        arrays = []
         sizes = rows.cuts.measure()
         if isinstance(rows, ListRows):
             for name, dtype, inner, counts in [
@@ -136,7 +138,9 @@ class Arrays:
                 (IS_NULL, np.dtype(bool), (), sizes),
             ]:
                 stream: Stream = streams.apply(name, _part_of, rows.front.data, part=name)
-                arrays.append(ArrayToWrite(name, dtype, inner, counts, stream))
+                arrays.append(
+                    ArrayToWrite(name=name, dtype=dtype, inner=inner, counts=counts, stream=stream)
+                )
         for name, column in rows.columns.items():
             if isinstance(column, ArrayColumn):
                 stream = column.stream
@@ -209,7 +213,7 @@ def _ranges(name: str, array: StoredArray, counts: Counts) -> Stream:
 
 
 def _entry_bytes(array: StoredArray) -> int:
-    return item_bytes(array.dtype, array.shape[1:])
+    return entry_size(array.dtype, array.shape[1:])
 
 
 def _as_dask(name: str, array: StoredArray, counts: Counts) -> da.Array:
@@ -227,7 +231,9 @@ def _mark(block: Block, is_null: NDArray | None = None, *, length: int | None, l
 def _lists(
     folder: ArrayFolder, arrays: dict[str, StoredArray], other_bytes: int, blocksize: int
 ) -> ListRows:
-    tensor, lengths, length = arrays[TENSOR], arrays[LENGTHS], folder.details.get("length")
+    tensor = arrays[TENSOR]
+    lengths = arrays[LENGTHS]
+    length = folder.details.get("length")
     if len(lengths.shape) != 1 or lengths.dtype.kind not in "iu":
         raise ValueError(
             f"its lengths are {lengths.dtype} of shape {lengths.shape}, not a vector of integers"
@@ -254,7 +260,8 @@ def assemble(
     folder: ArrayFolder, names: set[str], open_array: Callable[[str], StoredArray], blocksize: int
 ) -> Rows:
     """What is in a folder that has the arrays `names`: a list, unless a table had none."""
-    label, kept = folder.store.label(folder.path), folder.details.get("columns", [])
+    label = folder.store.label(folder.path)
+    kept = folder.details.get("columns", [])
     has_list = list_name(folder) is not None
     needed = [*([TENSOR, LENGTHS, *names & {IS_NULL}] if has_list else []), *kept]
     if missing := [name for name in needed if name not in names]:

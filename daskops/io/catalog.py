@@ -84,7 +84,8 @@ class Catalog:
         passing = _passing_by_path(found, row_filter)
         chosen = passing or [0]  # one file must show the types
         self.format = format or format_of(found.files[chosen[0]])
-        self.missing_columns, opener = missing_columns, opener_for(self.format)
+        self.missing_columns = missing_columns
+        opener = opener_for(self.format)
         jobs = [(found.files[i], row_filter and row_filter.for_file(found.keys[i])) for i in chosen]
         open_one = partial(_open, opener=opener, wanted=_top_level_names(names, row_filter))
         width = min(file.store.requests_at_once for file, _ in jobs)
@@ -174,7 +175,8 @@ class InFile(NamedTuple):
 
 def holds_values(source: Source, path: Path) -> bool:
     with opened(source.file) as handle:
-        reader, groups = source.reader(path, None, for_arrow=True), source.groups(path)
+        reader = source.reader(path, None, for_arrow=True)
+        groups = source.groups(path)
         arrays = (
             own for group in groups[source.group_rows > 0] for own in reader.arrays(handle, group)
         )
@@ -228,7 +230,8 @@ class ColumnInFiles:
 
     def _with_blank_lists(self, found: list[InFile | None]) -> list[InFile | None]:
         """Lists with no values may be of any type, and so they lack no field."""
-        catalog, found = self.catalog, list(found)
+        catalog = self.catalog
+        found = list(found)
         lacking = {index: catalog.first_alike[index] for index, own in enumerate(found) if not own}
         around = {
             first: self._lists_around(catalog.sources[first]) for first in {*lacking.values()}
@@ -310,7 +313,8 @@ class ColumnInFiles:
         return [layouts[id(own)] for own in self.in_files]
 
     def resolve(self, options: ListOptions) -> tuple[list[Layout], Target]:
-        layouts, sources = self.layouts(options.complex), self.catalog.sources
+        layouts = self.layouts(options.complex)
+        sources = self.catalog.sources
 
         def observe() -> PartialShape | None:
             for source, own, layout in zip(sources, self.in_files, layouts):

@@ -28,7 +28,8 @@ _ENCODINGS = {
     "f": ["PLAIN", "BYTE_STREAM_SPLIT"],
 }
 _ENCODINGS |= {"u": _ENCODINGS["i"], "c": _ENCODINGS["f"]}
-_VALUES = 2**18  # enough for the encoder to take them, whatever their size
+# A sample has this many values, so that it is large enough for the encoder in any dtype.
+_VALUES = 2**18
 
 
 def _sample(dtype: DType, count: int) -> TensorList:
@@ -60,7 +61,8 @@ def _use_files(dtype: DType, folder: Path) -> None:
 
 
 def _results(rows: TensorList) -> Iterable[Any]:
-    kind, positions = rows.dtype.kind, rows.local_index()
+    kind = rows.dtype.kind
+    positions = rows.local_index()
     yield from (rows[rows != 0], rows[:, ::2], rows == pad(rows, 1), rows[positions], rows[::2])
     yield from (pack(rows, 4), frame(rows, 2, 1), combinations(rows, 2)[0], rows.hash())
     yield from (rows.sort(), rows.argsort(), np.cumsum(rows, axis=1), np.prod(rows, axis=1))

@@ -28,7 +28,7 @@ _TEXT_ADVICE = (
 )
 
 
-class Request(NamedTuple):
+class Wanted(NamedTuple):
     column: str | None
     keep: tuple[str, ...]
     options: ListOptions
@@ -42,7 +42,7 @@ class _Partition(NamedTuple):
     kept: list[MemoryColumn]
 
 
-class _Survey(NamedTuple):
+class _Findings(NamedTuple):
     """What a partition shows: object columns have no type until their cells are seen."""
 
     label: str
@@ -55,8 +55,9 @@ class _Survey(NamedTuple):
     """What the rows' stored lengths add up to."""
 
 
-def _convert(index: int, frame: Any, request: Request) -> _Partition:
-    label, (name, keep, options) = f"partition {index}", request
+def _convert(index: int, frame: Any, request: Wanted) -> _Partition:
+    label = f"partition {index}"
+    (name, keep, options) = request
     with naming(label):
         table = in_memory.pandas_to_table(frame, name, keep)
         name = only_column(table.schema, options.complex, keep) if name is None else name
@@ -65,21 +66,27 @@ def _convert(index: int, frame: Any, request: Request) -> _Partition:
             layout = list_layout(front.stored_field, options.complex)
         except TypeError as error:
             raise TypeError(f"{error}{_TEXT_ADVICE if is_text(front.data.type) else ''}") from None
-    return _Partition(label, name, layout, front.data, kept)
+    return _Partition(label=label, name=name, layout=layout, front=front.data, kept=kept)
 
 
-def _survey(partition: _Partition) -> _Survey:
+def _survey(partition: _Partition) -> _Findings:
     label, name, layout, front, kept = partition
     with naming(label, name):
         items = sum(int(unpack_levels(own, layout, 1)[0].lengths.sum()) for own in front.chunks)
         shapes = (observed_shape(own, layout) for own in front.chunks if layout.dtype is not None)
         shape = next(filter(None, shapes), None)
-    return _Survey(
-        label, name, layout, shape, [own.stored_field for own in kept], len(front), items
+    return _Findings(
+        label=label,
+        name=name,
+        layout=layout,
+        shape=shape,
+        fields=[own.stored_field for own in kept],
+        rows=len(front),
+        items=items,
     )
 
 
-def _decoded(partition: _Partition, model: _Survey, options: ListOptions) -> DecodedBlock:
+def _decoded(partition: _Partition, model: _Findings, options: ListOptions) -> DecodedBlock:
     label, name, layout, front, _ = partition
     if layout.dtype is not None and layout != model.layout:  # it may not have been surveyed
         if _survey(partition).items:
@@ -87,7 +94,8 @@ def _decoded(partition: _Partition, model: _Survey, options: ListOptions) -> Dec
             resolve_target(name, layouts, options, lambda: model.shape)
         else:
             layout = Layout((None,), None)
-    parts, first_row = [], 0
+    parts = []
+    first_row = 0
     for array in front.chunks:
         parts.append(
             Decoded(content=array, layout=layout, label=label, column=name, first_row=first_row)
@@ -102,10 +110,10 @@ def _kept(partition: _Partition, number: int, field: pa.Field) -> pa.Array:
         return join([conform(array, field.type) for array in arrays])
 
 
-def _first_surveys(surveys: Stream) -> list[_Survey]:
+def _first_surveys(surveys: Stream) -> list[_Findings]:
     """Survey partitions one by one until one shows the type."""
     getter = BlockGetter(surveys, range(surveys.count))
-    found: list[_Survey] = []
+    found: list[_Findings] = []
     for index in range(surveys.count):
         found += getter.get([index])
         if found[-1].shape and found[-1].items:
@@ -113,7 +121,7 @@ def _first_surveys(surveys: Stream) -> list[_Survey]:
     return found
 
 
-def _partitions(frame: Any, request: Request) -> Stream:
+def _partitions(frame: Any, request: Wanted) -> Stream:
     if not hasattr(frame, "to_delayed") or not hasattr(frame, "map_partitions"):
         raise TypeError(
             f"from_dataframe takes a Dask DataFrame, not {type(frame).__name__}; see from_arrow"
@@ -131,7 +139,7 @@ def _partitions(frame: Any, request: Request) -> Stream:
     )
 
 
-def from_dataframe(frame: Any, request: Request, blocksize: int, known_sizes: bool) -> ListRows:
+def from_dataframe(frame: Any, request: Wanted, blocksize: int, known_sizes: bool) -> ListRows:
     partitions = _partitions(frame, request)
     all_surveys = streams.apply("survey", _survey, partitions)
     surveys = collect(all_surveys) if known_sizes else _first_surveys(all_surveys)
@@ -141,7 +149,8 @@ def from_dataframe(frame: Any, request: Request, blocksize: int, known_sizes: bo
     layouts = [(survey.label, survey.layout) for survey in filled]
     target = resolve_target(model.name, layouts, request.options, lambda: model.shape)
     decoded = streams.apply("partition", _decoded, partitions, model=model, options=request.options)
-    front, columns = lists_from(decoded, decoded, target), {}
+    front = lists_from(decoded, decoded, target)
+    columns = {}
     for number, name in enumerate(request.keep):
         field = unify_fields([(survey.label, survey.fields[number]) for survey in with_rows])
         stream = streams.apply("column", _kept, partitions, number=number, field=field)

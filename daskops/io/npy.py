@@ -13,7 +13,7 @@ from daskops.graph.running import collect, in_parallel
 from daskops.io import array_folders
 from daskops.io.array_folders import IS_NULL, ArrayFolder, ArrayToWrite
 from daskops.io.write_parts import Written
-from daskops.kernels.arrays import DType, NDArray, item_bytes
+from daskops.kernels.arrays import DType, NDArray, entry_size
 from daskops.ragged.rows import Rows
 from daskops.storage.output import Output, Staging
 
@@ -28,7 +28,7 @@ class _File(NamedTuple):
 
 def _offsets(array: ArrayToWrite, header: bytes) -> list[int]:
     """Where each block's bytes start in the file, and then its size."""
-    step = item_bytes(array.dtype, array.inner)
+    step = entry_size(array.dtype, array.inner)
     return list(accumulate((count * step for count in array.counts), initial=len(header)))
 
 
@@ -61,7 +61,8 @@ def write_npy(rows: Rows, output: Output) -> Written:
         for name, size in sizes.items():
             output.require_room(name, size)
         write = partial(_write_block, staging=staging, files=files)
-        inputs, places = [own.stream for own in arrays], list(enumerate(offsets))
+        inputs = [own.stream for own in arrays]
+        places = list(enumerate(offsets))
         if not any(
             collect(streams.apply("write-npy", write, *inputs, each=places, token=output.run))
         ):

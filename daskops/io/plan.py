@@ -16,7 +16,7 @@ from daskops.formats.source import FIRST_ROW, PLACE, ROWS, SKIP, UNKNOWN, Column
 from daskops.graph.running import in_parallel
 from daskops.io import splitting
 from daskops.io.catalog import Catalog, ColumnInFiles
-from daskops.io.splitting import Chunk, Placed, Split, SplitJob
+from daskops.io.splitting import GroupColumn, Placed, Split, SplitJob
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.runs import offsets_of
 
@@ -117,7 +117,8 @@ class Plan:
 
     def _guide(self, index: int, name: str) -> tuple[ColumnReader, NDArray, float] | None:
         """A column's reader, groups and bytes a value, if its rows may differ in weight."""
-        source, column = self.catalog.sources[index], self.catalog.column(name)
+        source = self.catalog.sources[index]
+        column = self.catalog.column(name)
         field, path, _ = column.in_files[index]
         layout = column.arrow_layouts[index]
         if own := self._resolved.get(name):
@@ -135,16 +136,19 @@ class Plan:
 
     def _split_jobs(self, index: int) -> tuple[NDArray, dict[int, SplitJob]]:
         """What each group of a source weighs, and a job for each that may need cutting."""
-        source, blocksize = self.catalog.sources[index], self.blocksize
+        source = self.catalog.sources[index]
+        blocksize = self.blocksize
         names, by_column = self._column_bytes(index)
-        nbytes, jobs = by_column.sum(axis=1), {}
+        nbytes = by_column.sum(axis=1)
+        jobs = {}
         # Sparse vectors and tensors with shapes of their own can weigh anything once they are read.
         front = self._resolved.get(self._front or "")
         is_opaque = front is not None and not front.layouts[index].is_lists
         is_large = (nbytes >= 1.5 * blocksize) & (source.group_rows > 1)
         guides: dict[str, Any] = {}
         for group in np.flatnonzero(source.is_selected & (is_large | is_opaque)).tolist():
-            weights, is_splittable = by_column[group], bool(source.is_splittable[group])
+            weights = by_column[group]
+            is_splittable = bool(source.is_splittable[group])
             heavy = np.flatnonzero(weights >= _GUIDING_SHARE * nbytes[group])
             # From afar, looking into a column means downloading it.
             columns = (
@@ -152,17 +156,25 @@ class Plan:
             )
             if self._front is not None:
                 columns = list(dict.fromkeys([*columns, 0]))
-            chunks, other_bytes = [], nbytes[group]
-            for column in columns if is_splittable or is_opaque else ():
-                if (name := names[column]) not in guides:
-                    guides[name] = self._guide(index, name)
-                if guides[name]:
-                    reader, groups, value_bytes = guides[name]
-                    chunks.append(Chunk(name, reader, groups[group], value_bytes))
-                    other_bytes -= weights[column]
+            chunks = []
+            other_bytes = nbytes[group]
+            if is_splittable or is_opaque:
+                for column in columns:
+                    if (name := names[column]) not in guides:
+                        guides[name] = self._guide(index, name)
+                    if guides[name]:
+                        reader, groups, value_bytes = guides[name]
+                        chunks.append(GroupColumn(name, reader, groups[group], value_bytes))
+                        other_bytes -= weights[column]
             rows = int(source.group_rows[group])
             even = splitting.even_split(rows, nbytes[group], blocksize, is_splittable)
-            jobs[group] = SplitJob(chunks, max(other_bytes, 0), blocksize, bool(front), even)
+            jobs[group] = SplitJob(
+                guides=chunks,
+                other_bytes=max(other_bytes, 0),
+                blocksize=blocksize,
+                must_succeed=bool(front),
+                fallback=even,
+            )
         return nbytes, jobs
 
     def _cut_sources(self) -> list[_Pieces]:
@@ -175,13 +187,19 @@ class Plan:
             splits = {g: next(results) if job.guides else job.fallback for g, job in jobs.items()}
             counts = source.is_selected.astype(np.int64)
             counts[list(splits)] = [len(own.nbytes) for own in splits.values()]
-            group, firsts = np.repeat(np.arange(len(counts)), counts), offsets_of(counts)
+            group = np.repeat(np.arange(len(counts)), counts)
+            firsts = offsets_of(counts)
             pieces = _Pieces(
-                group, np.zeros_like(group), source.group_rows[group], nbytes[group], splits
+                group=group,
+                skip=np.zeros_like(group),
+                rows=source.group_rows[group],
+                nbytes=nbytes[group],
+                splits=splits,
             )
             for number, (edges, weights, *_) in splits.items():
                 own = slice(firsts[number], firsts[number + 1])
-                pieces.skip[own], pieces.rows[own] = edges[:-1], np.diff(edges)
+                pieces.skip[own] = edges[:-1]
+                pieces.rows[own] = np.diff(edges)
                 pieces.nbytes[own] = weights
             with naming(source.file.label):
                 settings.limits().check("block", pieces.nbytes.max(initial=0))
@@ -191,7 +209,9 @@ class Plan:
     def _merge(self) -> list[list[list[int]]]:
         """Each block's runs: a source, the range of its pieces, and their rows."""
         blocks: list[list[list[int]]] = []
-        total, is_open, self._finer = 0.0, False, {}
+        total = 0.0
+        is_open = False
+        self._finer = {}
         for index, (source, pieces) in enumerate(zip(self.catalog.sources, self._pieces)):
             # Joining two files costs a copy, which is spared if both make fair blocks alone.
             is_open = is_open and min(total, pieces.nbytes.sum()) < self.blocksize / 3
@@ -203,7 +223,8 @@ class Plan:
                 is_whole = split is None or len(split.finer) == 2
                 if not (is_open and is_whole and total + weight / 2 <= self.blocksize):
                     blocks.append([])
-                    total, next_row = 0.0, None
+                    total = 0.0
+                    next_row = None
                 if first != next_row:
                     blocks[-1].append([index, number, number, 0])
                 blocks[-1][-1][2] += 1
@@ -211,7 +232,9 @@ class Plan:
                 if split is not None and len(split.finer) > len(split.edges):
                     inside = split.finer[(split.finer >= skip) & (split.finer <= skip + rows)]
                     self._finer[len(blocks) - 1] = inside - skip
-                total, is_open, next_row = total + weight, is_whole, first + rows
+                total = total + weight
+                is_open = is_whole
+                next_row = first + rows
         return blocks or [[]]
 
     def finer_sizes(self, block: int, rows: int) -> list[int]:
@@ -228,29 +251,32 @@ class Plan:
         """For each source: the column's reader, its table of pieces, and their counts."""
         tables, jobs, slots = [], [], []
         for index, (source, pieces) in enumerate(zip(self.catalog.sources, self._pieces)):
-            path, layout, reader = column.in_files[index].path, layouts[index], None
-            groups, counts = source.whole_groups(), np.zeros((len(source.group_rows), 1), np.int64)
+            path = column.in_files[index].path
+            layout = layouts[index]
+            reader = None
+            groups = source.whole_groups()
+            counts = np.zeros((len(source.group_rows), 1), np.int64)
             if path is not None:
                 with naming(source.file.label):
-                    reader, groups = (
-                        source.reader(path, layout, layout is None),
-                        source.groups(path),
-                    )
+                    reader = source.reader(path, layout, layout is None)
+                    groups = source.groups(path)
                     counts = source.counts(path, layout) if layout else counts[:, :0]
-            table, counts = groups[pieces.group], counts[pieces.group]
+            table = groups[pieces.group]
+            counts = counts[pieces.group]
             table[:, FIRST_ROW] += pieces.skip
             table[:, SKIP], table[:, ROWS] = pieces.skip, pieces.rows
             tables.append((reader, table, counts))
             was_guide = self._guides.get((index, column.name), "") == layout
-            for group, split in pieces.splits.items() if reader else ():
-                own = slice(*np.searchsorted(pieces.group, [group, group + 1]))
-                if was_guide and column.name in split.placed:
-                    _fill(table[own], counts[own], split.placed[column.name])
-                elif len(split.edges) > 2 and reader and reader.has_pages:
-                    jobs.append((Chunk(column.name, reader, groups[group]), split.edges))
-                    slots.append((table[own], counts[own]))
-                elif len(split.edges) > 2:
-                    counts[own] = UNKNOWN
+            if reader:
+                for group, split in pieces.splits.items():
+                    own = slice(*np.searchsorted(pieces.group, [group, group + 1]))
+                    if was_guide and column.name in split.placed:
+                        _fill(table[own], counts[own], split.placed[column.name])
+                    elif len(split.edges) > 2 and reader and reader.has_pages:
+                        jobs.append((GroupColumn(column.name, reader, groups[group]), split.edges))
+                        slots.append((table[own], counts[own]))
+                    elif len(split.edges) > 2:
+                        counts[own] = UNKNOWN
         found = _run_jobs("index-pages", splitting.place, jobs, self.catalog.sources[0])
         for slot, placed in zip(slots, found):
             _fill(*slot, placed)

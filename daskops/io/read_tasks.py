@@ -82,13 +82,17 @@ def _chosen_parts(parts: list[Decoded], chosen: NDArray) -> list[Decoded]:
 
 def _read_share(jobs: Sequence[Job], share: _Share) -> list[list[Decoded]]:
     label, stored = _read_stored(jobs, share.runs)
-    remaining, found = iter(stored), []
+    remaining = iter(stored)
+    found = []
     for job, run in zip(jobs, share.runs):
         if run.reader:
-            contents, layout = next(remaining), run.reader.layout
+            contents = next(remaining)
+            layout = run.reader.layout
         else:
-            contents, layout = [pa.repeat(run.constant, run.pieces[:, ROWS].sum())], _ABSENT_LISTS
-        parts, first_row = [], int(run.pieces[0, FIRST_ROW])
+            contents = [pa.repeat(run.constant, run.pieces[:, ROWS].sum())]
+            layout = _ABSENT_LISTS
+        parts = []
+        first_row = int(run.pieces[0, FIRST_ROW])
         for content in contents:
             parts.append(
                 Decoded(

@@ -76,11 +76,18 @@ def _read_list(
     known_sizes: bool,
     storage_options: StorageOptions,
 ) -> TensorList:
-    kept, size = _kept(column, keep), settings.blocksize(blocksize)
+    kept = _kept(column, keep)
+    size = settings.blocksize(blocksize)
     row_filter = _filter(filters, missing_columns)
     found = discover.find_files(path, format, storage_options)
     names = None if column is None else [column, *kept]
-    catalog = Catalog(found, format, names, row_filter, missing_columns)
+    catalog = Catalog(
+        found=found,
+        format=format,
+        names=names,
+        row_filter=row_filter,
+        missing_columns=missing_columns,
+    )
     name = catalog.only_list_column(options.complex, kept) if column is None else column
     return TensorList(scan.read_list(catalog, name, kept, options, row_filter, size, known_sizes))
 
@@ -116,7 +123,8 @@ def read_table(
     [array([2.5, 3.5])]
     """
     names = None if columns is None else _names(columns, "columns")
-    options, size = _options_by_column(column_options), settings.blocksize(blocksize)
+    options = _options_by_column(column_options)
+    size = settings.blocksize(blocksize)
     row_filter = _filter(filters, missing_columns)
     listings = list_paths(path, storage_options)
     format = discover.array_format(listings[0]) if len(listings) == 1 else None
@@ -132,7 +140,13 @@ def read_table(
         return Table(array_folders.as_table(folder, rows, names, row_filter, known_sizes))
     assert found is not None
     wanted = None if names is None else [*names, *options]
-    catalog = Catalog(found, format, wanted, row_filter, missing_columns)
+    catalog = Catalog(
+        found=found,
+        format=format,
+        names=wanted,
+        row_filter=row_filter,
+        missing_columns=missing_columns,
+    )
     return Table(scan.read_table(catalog, names, options, row_filter, size, known_sizes))
 
 
@@ -327,7 +341,7 @@ def from_dataframe(
     [array([1, 2]), array([3])]
     """
     options = _list_options(dtype, complex, fill_value, element_shape, ragged_rank)
-    request = dataframe.Request(column, _kept(column, keep), options)
+    request = dataframe.Wanted(column, _kept(column, keep), options)
     size = settings.blocksize(blocksize)
     return TensorList(dataframe.from_dataframe(frame, request, size, known_sizes))
 

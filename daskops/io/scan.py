@@ -39,7 +39,8 @@ class _Scan:
     selections: Stream | None = None
 
     def read(self, column: ColumnInFiles, layouts: Layouts, depth: int | None = None) -> Stream:
-        runs, sizes = self.plan.runs(column, layouts), self.cuts.sizes
+        runs = self.plan.runs(column, layouts)
+        sizes = self.cuts.sizes
         firsts = [None] * len(self.blocks) if sizes is None else accumulate(sizes, initial=0)
         jobs = [
             read_tasks.Job(column.name, runs[block], depth, first_row)
@@ -55,7 +56,9 @@ class _Scan:
 class _FileColumn(StoredColumn):
     def __init__(self, scan: _Scan, name: str) -> None:
         super().__init__()
-        self._scan, self._name, self.is_sized = scan, name, scan.known_sizes
+        self._scan = scan
+        self._name = name
+        self.is_sized = scan.known_sizes
 
     @property
     def _column(self) -> ColumnInFiles:
@@ -80,7 +83,8 @@ class _FileColumn(StoredColumn):
 
     def _counts(self, layouts: Sequence[Layout], target: Target) -> LevelCounts | None:
         """Each block's values, if the metadata tells."""
-        scan, rank = self._scan, target.type.ragged_rank
+        scan = self._scan
+        rank = target.type.ragged_rank
         if target.type.length is not None and scan.cuts.sizes is not None:
             return (tuple(rows * target.type.length for rows in scan.cuts.sizes),)
         if scan.selections is not None:
@@ -100,7 +104,8 @@ class _FileColumn(StoredColumn):
         return tuple(zip(*by_block))
 
     def lists_of(self, layouts: Sequence[Layout], target: Target) -> ListColumn:
-        column, data = self._column, self._decoded(layouts)
+        column = self._column
+        data = self._decoded(layouts)
         has_cheap_lengths = all(
             own.path is None or source.has_cheap_lengths(own.path, layout)
             for source, own, layout in zip(column.catalog.sources, column.in_files, layouts)
@@ -135,7 +140,8 @@ def _filtered(scan: _Scan, row_filter: Filter, schema: pa.Schema) -> _Scan:
 
 def _scan(plan: Plan, row_filter: Filter | None, known_sizes: bool) -> tuple[_Scan, Move | None]:
     """The scan, and the move that cuts the blocks which had to be read too large."""
-    catalog, family = plan.catalog, Family(plan.blocksize)
+    catalog = plan.catalog
+    family = Family(plan.blocksize)
     scan = _unfiltered(plan, range(len(plan.sizes)), family)
     if row_filter is not None:
         schema = row_filter.fields(catalog.names_to_filter_by(), lambda n: catalog.column(n).field)

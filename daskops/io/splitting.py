@@ -14,7 +14,7 @@ from daskops.storage.handle import Handle
 _SNAPPING = 1 / 8
 
 
-class Chunk(NamedTuple):
+class GroupColumn(NamedTuple):
     """One column of one group."""
 
     name: str
@@ -51,7 +51,7 @@ def even_split(rows: int, nbytes: float, blocksize: int, is_splittable: bool) ->
     return Split(edges, np.diff(edges) * (nbytes / rows), finer, {})
 
 
-def _placed(handle: Handle, chunk: Chunk, edges: NDArray, survey: Survey | None) -> Placed:
+def _placed(handle: Handle, chunk: GroupColumn, edges: NDArray, survey: Survey | None) -> Placed:
     reader = chunk.reader
     if survey is None or not np.isin(edges, survey.rows).all():
         survey = reader.survey(handle, chunk.group, 0, 2**62, edges)
@@ -63,7 +63,7 @@ def _placed(handle: Handle, chunk: Chunk, edges: NDArray, survey: Survey | None)
     return Placed(places, np.diff(totals if is_counted else totals[:, :0], axis=0))
 
 
-def place(job: tuple[Chunk, NDArray]) -> Placed:
+def place(job: tuple[GroupColumn, NDArray]) -> Placed:
     chunk, edges = job
     with opened(chunk.reader.file, chunk.name) as handle:
         return _placed(handle, chunk, edges, None)
@@ -76,7 +76,7 @@ def _nearest(wanted: NDArray, candidates: NDArray) -> NDArray:
 
 
 class SplitJob(NamedTuple):
-    guides: Sequence[Chunk]
+    guides: Sequence[GroupColumn]
     """The columns to measure, the heaviest first."""
     other_bytes: float
     """What the other columns weigh, which is taken to be spread evenly."""
@@ -87,7 +87,8 @@ class SplitJob(NamedTuple):
 
 
 def _split(handle: Handle, job: SplitJob) -> Split:
-    rows, blocksize = int(job.guides[0].group[ROWS]), job.blocksize
+    rows = int(job.guides[0].group[ROWS])
+    blocksize = job.blocksize
     surveys = [
         own.reader.survey(handle, own.group, own.value_bytes, blocksize) for own in job.guides
     ]

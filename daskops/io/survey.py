@@ -97,7 +97,8 @@ def _with_types_from(
         shown = {own: why for own, why in later.items() if f"{own}.".startswith(f"{name}.")}
         own_blanks = _blanks(source, shown)
         if not shown or (reason != _UNTYPED and len(own_blanks) == len(shown)):
-            shown, own_blanks = {name: reason}, {name}
+            shown = {name: reason}
+            own_blanks = {name}
         merged |= shown
         still_blank |= own_blanks
     return merged, still_blank
@@ -131,13 +132,20 @@ def list_columns(
     without_rows: dict[str, str | None] = {}
     for number, (file, keys) in enumerate(zip(found.files, found.keys), 1):
         only = discover.DataFiles([file], [keys], [])
-        (source,) = Catalog(only, discover.format_of(file), None, None, "error").sources
+        (source,) = Catalog(
+            found=only,
+            format=discover.format_of(file),
+            names=None,
+            row_filter=None,
+            missing_columns="error",
+        ).sources
         own = _in_file(source, complex)
         if not source.group_rows.any():
             without_rows = without_rows or own
             continue
         if columns is None:
-            columns, blanks = own, _blanks(source, own) if len(found.files) > 1 else set()
+            columns = own
+            blanks = _blanks(source, own) if len(found.files) > 1 else set()
         else:
             columns, blanks = _with_types_from(columns, blanks, source, own)
         if number >= _MOST_FILES_DOUBTING_A_TYPE:

@@ -66,11 +66,13 @@ class Parts:
         self._counted = [0] if isinstance(rows, ListRows) else lists
 
     def write(self, output: Output, suffix: str, encode: Encoder) -> Written:
-        count, label = self._rows.cuts.count, f"write-{output.format}"
+        count = self._rows.cuts.count
+        label = f"write-{output.format}"
         names = [output.part_name(index, count, suffix) for index in range(count)]
         with output.writing() as staging:
             writer = _PartWriter(staging, self.schema, encode, self._counted)
-            bundles, places = arrow_bundles(self._rows, label), list(enumerate(names))
+            bundles = arrow_bundles(self._rows, label)
+            places = list(enumerate(names))
             parts = collect(
                 streams.apply(
                     label, _write_part, bundles, each=places, token=output.run, writer=writer

@@ -68,7 +68,8 @@ def to_ipc(
     >>> do.to_ipc(do.tensor_list([[1, 2], [3]]), "tokens").values
     3
     """
-    parts, encode = Parts(rows_or_table(rows, "to_ipc"), column), ipc_encoder(compression)
+    parts = Parts(rows_or_table(rows, "to_ipc"), column)
+    encode = ipc_encoder(compression)
     return parts.write(locate_output(path, "ipc", overwrite, storage_options), ".arrow", encode)
 
 
@@ -110,8 +111,6 @@ def to_zarr(
     >>> zarr.open("rows.zarr")["lengths"][:]
     array([2, 1])
     """
-    state, output = (
-        rows_or_table(rows, "to_zarr"),
-        locate_output(path, "zarr", overwrite, storage_options),
-    )
+    state = rows_or_table(rows, "to_zarr")
+    output = locate_output(path, "zarr", overwrite, storage_options)
     return zarr_group.write_zarr(state, output, settings.blocksize())

@@ -14,12 +14,13 @@ from daskops.graph.streams import Stream
 from daskops.io import array_folders
 from daskops.io.array_folders import IS_NULL, ArrayFolder, ArrayToWrite
 from daskops.io.write_parts import Written
-from daskops.kernels.arrays import NDArray, item_bytes
+from daskops.kernels.arrays import NDArray, entry_size
 from daskops.kernels.extents import in_steps
 from daskops.ragged.rows import Rows
 from daskops.storage.output import Output, Staging
 
-_CHUNKS_A_BLOCK = 8  # so that a reader whose blocks are cut elsewhere decodes little twice
+# A block is several chunks, so that a reader whose blocks are cut elsewhere decodes little twice.
+_CHUNKS_A_BLOCK = 8
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ def _write_range(
 
 
 def _options(array: ArrayToWrite, blocksize: int) -> dict[str, Any]:
-    total, entry_bytes = sum(array.counts), max(item_bytes(array.dtype, array.inner), 1)
+    total = sum(array.counts)
+    entry_bytes = max(entry_size(array.dtype, array.inner), 1)
     chunk = max(min(blocksize // _CHUNKS_A_BLOCK // entry_bytes, total), 1)
     chunks = (chunk, *(max(size, 1) for size in array.inner))
     return {
@@ -58,11 +60,10 @@ def _options(array: ArrayToWrite, blocksize: int) -> dict[str, Any]:
 
 def _writes(array: ArrayToWrite, options: dict[str, Any], staging: Staging) -> Stream:
     sizes = in_steps([sum(array.counts)], options["chunks"][0] * _CHUNKS_A_BLOCK)
-    aligned, firsts = (
-        recut_stream(array.stream, array.counts, sizes),
-        accumulate(sizes[:-1], initial=0),
-    )
-    token, each = (staging.path, array.name), list(firsts)
+    aligned = recut_stream(array.stream, array.counts, sizes)
+    firsts = accumulate(sizes[:-1], initial=0)
+    token = (staging.path, array.name)
+    each = list(firsts)
     return streams.apply(
         "write-zarr",
         _write_range,

@@ -40,7 +40,7 @@ def row_of(position: int, lengths: NDArray) -> int:
     return int(np.searchsorted(np.cumsum(lengths), position, side="right"))
 
 
-def item_bytes(dtype: DType, inner: Shape) -> int:
+def entry_size(dtype: DType, inner: Shape) -> int:
     """The size of one step along the ragged axis."""
     return dtype.itemsize * math.prod(inner)
 

@@ -75,7 +75,13 @@ class Block:
         return self.levels[0].null_mask()
 
     def with_values(self, values: NDArray) -> "Block":
-        return Block(values, self.lengths, self.is_null, self.first_row, self.sublevels)
+        return Block(
+            values=values,
+            lengths=self.lengths,
+            is_null=self.is_null,
+            first_row=self.first_row,
+            sublevels=self.sublevels,
+        )
 
     def outline(self) -> "Block":
         """The same rows with values of no width: enough for lengths and null marks."""
@@ -127,7 +133,8 @@ class Block:
         if isinstance(selector, slice):
             return self._slice(*selector.indices(len(self))[:2])
         levels = [self.levels[0].chosen(np.take, selector)]
-        starts, counts = offsets_of(self.lengths)[selector], levels[0].lengths
+        starts = offsets_of(self.lengths)[selector]
+        counts = levels[0].lengths
         for level in self.sublevels:
             levels.append(level.chosen(gather_runs, starts, counts))
             offsets = offsets_of(level.lengths)

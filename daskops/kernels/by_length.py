@@ -8,12 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from daskops.kernels.arrays import NDArray, item_bytes
+from daskops.kernels.arrays import NDArray, entry_size
 from daskops.kernels.extents import cut_rows
 from daskops.kernels.memory import allocate
 from daskops.kernels.runs import copy_runs, gather_runs, offsets_of
 
-_BATCH_BYTES = 2**20  # so that NumPy's temporaries stay in the processor's cache
+# NumPy gets about this much at a time, so that its temporaries stay in the processor's cache.
+_BATCH_BYTES = 2**20
 
 
 def by_length(
@@ -32,17 +33,19 @@ def by_length(
     narrow = lengths[rows].astype(np.min_scalar_type(lengths.max(initial=0)))  # for a radix sort
     rows = rows[np.argsort(narrow, kind="stable")]
     starts, new_starts = offsets_of(lengths), offsets_of(new_lengths)
-    weights = lengths[rows] * item_bytes(values.dtype, values.shape[1:]) + 32
-    for first, stop in pairwise(cut_rows(weights, _BATCH_BYTES).tolist() if len(rows) else []):
-        batch = rows[first:stop]
-        own, new = lengths[batch], new_lengths[batch]
-        given = gather_runs(values, starts[batch], own)
-        results = allocate((new.sum(), *out.shape[1:]), out.dtype)
-        edges = np.concatenate([[0], np.flatnonzero(np.diff(own)) + 1, [len(batch)]])
-        here, there = offsets_of(own), offsets_of(new)
-        for a, b in pairwise(edges.tolist()):
-            dense = given[here[a] : here[b]].reshape(b - a, own[a], *values.shape[1:])
-            place = results[there[a] : there[b]]
-            place[...] = function(dense).reshape(place.shape)
-        copy_runs(results, there[:-1], out, new_starts[batch], new)
+    weights = lengths[rows] * entry_size(values.dtype, values.shape[1:]) + 32
+    if len(rows):
+        for first, stop in pairwise(cut_rows(weights, _BATCH_BYTES).tolist()):
+            batch = rows[first:stop]
+            own = lengths[batch]
+            new = new_lengths[batch]
+            given = gather_runs(values, starts[batch], own)
+            results = allocate((new.sum(), *out.shape[1:]), out.dtype)
+            edges = np.concatenate([[0], np.flatnonzero(np.diff(own)) + 1, [len(batch)]])
+            here, there = offsets_of(own), offsets_of(new)
+            for a, b in pairwise(edges.tolist()):
+                dense = given[here[a] : here[b]].reshape(b - a, own[a], *values.shape[1:])
+                place = results[there[a] : there[b]]
+                place[...] = function(dense).reshape(place.shape)
+            copy_runs(results, there[:-1], out, new_starts[batch], new)
     return out

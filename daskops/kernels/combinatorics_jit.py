@@ -7,7 +7,8 @@ from daskops.kernels.jit import jit
 
 u64 = np.uint64
 
-STEP = 16  # items that are written at a time, so that most rows take the same number of turns
+# Members are written this many at a time, so that most rows take the same number of steps.
+STEP = 16
 _COUNTLESS = 2**53
 
 
@@ -62,7 +63,8 @@ def take_members(
     stop = there = 0
     for row in range(len(lengths)):
         stop += lengths[row]
-        count, origin = counts[row], stop - longest
+        count = counts[row]
+        origin = stop - longest
         first = len(members) - STEP - count
         if words == 1 and there + count <= len(out) - STEP:
             for step in range(0, count, STEP):

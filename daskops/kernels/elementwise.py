@@ -54,7 +54,8 @@ def complex_abs(block: Any, tout: DType) -> Any:
 
         out = allocate(block.shape, tout)
         parts = kernel_input(block).reshape(-1).view(np.float32)
-        flat, word = out.reshape(-1), f"u{tout.itemsize}"
+        flat = out.reshape(-1)
+        word = f"u{tout.itemsize}"
         elementwise_jit.magnitudes(parts, flat, flat.view(word), tout.type(np.inf).view(word))
         return out
     with np.errstate(over="ignore"):

@@ -7,7 +7,8 @@ import numpy as np
 from daskops.kernels.arrays import NDArray
 from daskops.kernels.jit import jit
 
-_STRIP = 2048  # results that are still in the first-level cache when they are checked
+# Results are checked this many at a time, while they are still in the first-level cache.
+_STRIP = 2048
 
 
 @jit
@@ -17,16 +18,19 @@ def magnitudes(parts: NDArray, out: NDArray, bits: NDArray, infinity: Any) -> No
     `bits` is `out` as unsigned integers, and `infinity` is that value as one.
     """
     for first in range(0, len(out), _STRIP):
-        pairs, strip = parts[2 * first : 2 * (first + _STRIP)], out[first : first + _STRIP]
+        pairs = parts[2 * first : 2 * (first + _STRIP)]
+        strip = out[first : first + _STRIP]
         for i in range(len(strip)):
             real, imag = np.float64(pairs[2 * i]), np.float64(pairs[2 * i + 1])
             strip[i] = np.sqrt(real * real + imag * imag)
-        own_bits, largest = bits[first : first + _STRIP], infinity
+        own_bits = bits[first : first + _STRIP]
+        largest = infinity
         for i in range(len(own_bits)):
             largest = max(largest, own_bits[i])
-        for i in range(len(strip) if largest > infinity else 0):  # a NaN, which infinity beats
-            if np.isinf(pairs[2 * i]) or np.isinf(pairs[2 * i + 1]):
-                strip[i] = np.inf
+        if largest > infinity:  # a NaN, which infinity beats
+            for i in range(len(strip)):
+                if np.isinf(pairs[2 * i]) or np.isinf(pairs[2 * i + 1]):
+                    strip[i] = np.inf
 
 
 @jit

@@ -39,7 +39,8 @@ def cut_rows(row_bytes: NDArray, blocksize: int) -> NDArray:
 
 def merged_edges(weights: Sequence[float], blocksize: int) -> list[int]:
     """Join neighbours while that brings them nearer to `blocksize`: the edges of the groups."""
-    edges, total = [0], 0.0
+    edges = [0]
+    total = 0.0
     for index, weight in enumerate(weights):
         if total and weight and total + weight / 2 > blocksize:
             edges.append(index)

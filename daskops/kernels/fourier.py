@@ -20,7 +20,8 @@ def transformed_lengths(block: Block, function: Transform, n: int | None, **_: A
 
 
 def transform(block: Block, function: Transform, n: int | None, norm: str | None) -> Block:
-    values, lengths = block.values, transformed_lengths(block, function, n)
+    values = block.values
+    lengths = transformed_lengths(block, function, n)
     dtype = function(np.ones(2, values.dtype), norm=norm).dtype
     out = allocate((lengths.sum(), *values.shape[1:]), dtype)
     by_length(partial(function, n=n, norm=norm, axis=1), values, block.lengths, out, lengths)

@@ -42,10 +42,12 @@ def hash_runs(words: NDArray, lengths: NDArray, out: NDArray) -> None:
 def hash_bytes(data: NDArray, offsets: NDArray, out: NDArray) -> None:
     for run in range(len(out)):
         at, stop = np.int64(offsets[run]), np.int64(offsets[run + 1])
-        total, position = _mix(u64(stop - at + 1)), _GOLDEN
+        total = _mix(u64(stop - at + 1))
+        position = _GOLDEN
         while at + 8 <= stop:
             total += _mix(word_within(data, at) + position)
-            at, position = at + 8, position + _GOLDEN
+            at = at + 8
+            position = position + _GOLDEN
         rest = u64(0)
         for i in range(at, stop):
             rest = rest << u64(8) | u64(data[i])

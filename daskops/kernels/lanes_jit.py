@@ -45,7 +45,8 @@ def sum_lanes(_: Any, values: Any, start: Any, count: Any, zero: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = _load(context, builder, values, *arguments[:2])
-        wide, is_float = ir.VectorType(arguments[3].type, LANES), isinstance(zero, types.Float)
+        wide = ir.VectorType(arguments[3].type, LANES)
+        is_float = isinstance(zero, types.Float)
         if isinstance(values.dtype, types.Float):
             widen = builder.fpext
         elif is_float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskops.kernels.arrays import DType, PartialShape, Shape, item_bytes
+from daskops.kernels.arrays import DType, PartialShape, Shape, entry_size
 from daskops.kernels.block import Block, Level
 
 
@@ -32,7 +32,7 @@ class ListType:
     @property
     def value_bytes(self) -> int:
         """The size of one step along the last ragged axis."""
-        return item_bytes(self.dtype, self.inner)
+        return entry_size(self.dtype, self.inner)
 
     def no_rows(self) -> Block:
         levels = [Level(np.empty(0, np.int64))] * self.ragged_rank

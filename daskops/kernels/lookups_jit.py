@@ -20,9 +20,10 @@ def first_outside(ids: NDArray, size: int) -> int:
     largest = u64(0)
     for i in range(len(ids)):
         largest = max(largest, _from_start(ids[i], size))
-    for i in range(len(ids) if largest >= u64(size) else 0):
-        if _from_start(ids[i], size) >= u64(size):
-            return i
+    if largest >= u64(size):
+        for i in range(len(ids)):
+            if _from_start(ids[i], size) >= u64(size):
+                return i
     return -1
 
 
@@ -79,7 +80,8 @@ def max_bags(params: NDArray, ids: NDArray, lengths: NDArray, out: NDArray) -> N
         for i in range(lengths[row]):
             entry = _from_start(ids[u64(start + i)], size)
             for lane in range(width):
-                value, best = params[entry, lane], out[row, lane]
+                value = params[entry, lane]
+                best = out[row, lane]
                 out[row, lane] = value if (i == 0) | (value > best) | (value != value) else best
         start += lengths[row]
 
@@ -111,5 +113,6 @@ def take_within(
                 here = (u64(start) + position) * u64(words)
                 for word in range(words):
                     out[u64(i * words + word)] = values[here + u64(word)]
-        start, there = start + length, there + counts[row]
+        start = start + length
+        there = there + counts[row]
     return -1

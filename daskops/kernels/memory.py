@@ -20,11 +20,14 @@ import numpy.typing as npt
 
 from daskops.kernels.arrays import NDArray, Shape
 
-_SMALLEST_POOLED = 2**16  # malloc reuses smaller buffers by itself
+# malloc reuses smaller buffers by itself.
+_SMALLEST_POOLED = 2**16
 _SMALLEST_MAPPED = 2**21
-_MOST_WASTE = 1.3  # Dask counts an array's size, so its buffer must not be much larger
+# Dask counts an array's size, so its buffer must not be much larger than that.
+_MOST_WASTE = 1.3
 _IDLE_SECONDS = 1.0
-_KEPT_WHEN_IDLE = 2**24  # too little to start a timer for
+# This much stays in the pool for good: it is not worth a timer to free it.
+_KEPT_WHEN_IDLE = 2**24
 _KEPT_WHEN_BUSY = 2**27
 
 

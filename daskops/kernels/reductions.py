@@ -161,7 +161,8 @@ def _ordering(dtype: DType, largest: bool) -> list[Any]:
     and magnitude), and `shift` is subtracted, so that negative NaNs wrap round to the top.
     """
     bits = 8 * dtype.itemsize
-    sign, everything = 1 << (bits - 1), (1 << bits) - 1
+    sign = 1 << (bits - 1)
+    everything = (1 << bits) - 1
     if dtype.kind == "f":
         negative_nans = (1 << np.finfo(dtype).nmant) - 1
         numbers = [0 if largest else sign, sign - 1, negative_nans]
@@ -178,7 +179,8 @@ def _extreme(values: NDArray, lengths: NDArray, options: Options, largest: bool)
     if not _has_loop(values.dtype):
         return _by_numpy(np.max if largest else np.min, values, lengths, options.dtype)
     word = np.dtype(f"i{values.dtype.itemsize}")
-    bits, ordering = kernel_input(values).reshape(-1).view(word), _ordering(values.dtype, largest)
+    bits = kernel_input(values).reshape(-1).view(word)
+    ordering = _ordering(values.dtype, largest)
     return _run(_loops().largest_keys, values, bits, lengths, *ordering, out=word).view(
         values.dtype
     )
@@ -222,14 +224,16 @@ def _count_nonzero(values: NDArray, lengths: NDArray, options: Options) -> NDArr
 
 def _quantile(values: NDArray, lengths: NDArray, options: Options) -> NDArray:
     """The median, unless the options name another."""
-    is_median, dtype = options.q is None, options.dtype
+    is_median = options.q is None
+    dtype = options.dtype
     if not has_keys(values) or options.method != "linear" or dtype not in (np.float32, np.float64):
         function = np.median if is_median else partial(np.quantile, **options.for_numpy())
         wide = values.astype(np.float32) if values.dtype == np.float16 else values
         return _by_numpy(function, wide, lengths, dtype)
     from daskops.kernels.sorting_jit import quantiles
 
-    out, q = allocate(len(lengths), dtype), 0.5 if options.q is None else float(options.q)
+    out = allocate(len(lengths), dtype)
+    q = 0.5 if options.q is None else float(options.q)
     quantiles(_flat(sort_values(values, lengths)), kernel_input(lengths), q, is_median, out)
     return out
 

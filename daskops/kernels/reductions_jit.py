@@ -12,7 +12,8 @@ from daskops.kernels.arrays import NDArray
 from daskops.kernels.jit import jit, jit_inner, jit_reordering_sums
 from daskops.kernels.lanes_jit import LANES, largest_key_lanes, sum_lanes
 
-_SHORT = 4 * LANES  # longer rows are quicker in the loops that LLVM vectorises itself
+# Longer rows are quicker in the loops that LLVM vectorises itself.
+_SHORT = 4 * LANES
 
 
 @jit_inner
@@ -45,7 +46,8 @@ def sums(
         return
     tail, tail_start = _padded_tail(values)
     for row in range(len(lengths)):
-        stop, total = start + lengths[row], zero
+        stop = start + lengths[row]
+        total = zero
         if stop - start > _SHORT:
             for i in range(start, stop):
                 total += values[np.uint64(i)]
@@ -85,7 +87,8 @@ def squared_deviations(
     start = 0
     for row in range(len(lengths)):
         for lane in range(width):
-            total, mean = 0.0, means[row * width + lane]
+            total = 0.0
+            mean = means[row * width + lane]
             for i in range(lengths[row]):
                 deviation = values[np.uint64((start + i) * width + lane)] - mean
                 total += deviation * deviation
@@ -121,7 +124,8 @@ def largest_keys(
         return
     last_load = len(bits) - LANES
     for row in range(len(lengths)):
-        stop, best = start + lengths[row], lowest
+        stop = start + lengths[row]
+        best = lowest
         if stop - start <= LANES and start <= last_load:
             best = largest_key_lanes(bits, start, stop - start, flip, fold, shift)
         else:
@@ -138,14 +142,16 @@ def extreme_positions(
     """The position of each row's first NaN, or else of its first largest or smallest value."""
     start = 0
     for row in range(len(lengths)):
-        for lane in range(width if lengths[row] else 0):
-            best, position = values[start * width + lane], 0
-            for i in range(lengths[row]):
-                value = values[np.uint64((start + i) * width + lane)]
-                if value != value:
-                    position = i
-                    break
-                if value > best if largest else value < best:
-                    best, position = value, i
-            out[row * width + lane] = position
+        if lengths[row]:
+            for lane in range(width):
+                best = values[start * width + lane]
+                position = 0
+                for i in range(lengths[row]):
+                    value = values[np.uint64((start + i) * width + lane)]
+                    if value != value:
+                        position = i
+                        break
+                    if value > best if largest else value < best:
+                        best, position = value, i
+                out[row * width + lane] = position
         start += lengths[row]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from daskops.kernels.arrays import NDArray, item_bytes, kernel_input
+from daskops.kernels.arrays import NDArray, entry_size, kernel_input
 from daskops.kernels.memory import allocate
 
 
@@ -32,7 +32,7 @@ def is_plain(array: NDArray) -> bool:
 
 def as_words(*arrays: NDArray) -> tuple[list[NDArray], int]:
     """Contiguous arrays of like entries as unsigned integers, and how many make an entry."""
-    size = item_bytes(arrays[0].dtype, arrays[0].shape[1:])
+    size = entry_size(arrays[0].dtype, arrays[0].shape[1:])
     word = math.gcd(size, 8)  # every processor that numba supports can load one from any address
     return [array.reshape(-1).view(np.uint8).view(f"u{word}") for array in arrays], size // word
 
@@ -95,7 +95,8 @@ def repeat(entries: NDArray, counts: NDArray) -> NDArray:
 
 def keep_marked(values: NDArray, lengths: NDArray, mask: NDArray) -> tuple[NDArray, NDArray]:
     """The values that a vector of bools marks, and how many of them each run has."""
-    marks, counts = kernel_input(mask).view(np.uint8), allocate(len(lengths), np.int64)
+    marks = kernel_input(mask).view(np.uint8)
+    counts = allocate(len(lengths), np.int64)
     total = _loops().count_marked(marks, _counts(lengths), counts)
     if total == len(values) == len(mask):
         return values, lengths

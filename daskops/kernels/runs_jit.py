@@ -24,7 +24,8 @@ def copy_runs(
     words: int,
 ) -> None:
     for run in range(len(counts)):
-        here, there = source_starts[run] * words, out_starts[run] * words
+        here = source_starts[run] * words
+        there = out_starts[run] * words
         count = counts[run] * words
         if count <= 0:
             continue
@@ -38,7 +39,8 @@ def copy_runs(
 @jit
 def interleave(first: NDArray, second: NDArray, out: NDArray) -> None:
     for i in range(min(len(first), len(second))):
-        out[2 * i], out[2 * i + 1] = first[i], second[i]
+        out[2 * i] = first[i]
+        out[2 * i + 1] = second[i]
 
 
 @jit
@@ -47,7 +49,8 @@ def gather_runs(
 ) -> None:
     there = 0
     for run in range(len(counts)):
-        here, count = starts[run] * words, counts[run] * words
+        here = starts[run] * words
+        count = counts[run] * words
         if (
             u64(count) <= _SHORT
             and 0 <= here <= len(source) - _SHORT
@@ -90,7 +93,8 @@ def count_up(firsts: NDArray, counts: NDArray, step: int, out: NDArray) -> None:
     """For each run, so many numbers from its first on."""
     there = 0
     for run in range(len(counts)):
-        first, count = firsts[run], counts[run]
+        first = firsts[run]
+        count = counts[run]
         if u64(count) <= _SHORT and there <= len(out) - _SHORT:
             for i in range(_SHORT):
                 out[u64(there + i)] = first + i * step
@@ -112,7 +116,8 @@ def count_marked(mask: NDArray, lengths: NDArray, out: NDArray) -> int:
     """How many of each run's bytes are not 0, and how many in all."""
     start = total = 0
     for run in range(len(lengths)):
-        length, count = lengths[run], 0
+        length = lengths[run]
+        count = 0
         if u64(length) <= 8 and start <= len(mask) - 8:
             unwanted = ~u64(0) << u64(4 * length) << u64(4 * length)  # no shift may be by 64
             count = _count_true(word_within(mask, start) & ~unwanted)
@@ -122,7 +127,8 @@ def count_marked(mask: NDArray, lengths: NDArray, out: NDArray) -> int:
             for i in range(length):
                 count += mask[u64(start + i)] != 0
         out[run] = count
-        start, total = start + length, total + count
+        start = start + length
+        total = total + count
     if start != len(mask):
         raise ValueError("a block's lengths do not match its values")
     return total
@@ -155,5 +161,6 @@ def fill_where_empty(lengths: NDArray, entry: NDArray, out: NDArray) -> None:
             out[run] = out[run] if lengths[run] else word
         return
     for run in range(len(lengths)):
-        for i in range(0 if lengths[run] else words):
-            out[u64(run * words + i)] = entry[i]
+        if not (lengths[run]):
+            for i in range(words):
+                out[u64(run * words + i)] = entry[i]

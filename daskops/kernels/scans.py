@@ -17,14 +17,16 @@ _COMPILED = {np.dtype(code) for code in "bBhHiIlLqQfdFD"}
 
 
 def _with_numpy(function: Callable[..., NDArray], block: Block, dtype: DType) -> Block:
-    out, lengths = allocate(block.values.shape, dtype), block.lengths
+    out = allocate(block.values.shape, dtype)
+    lengths = block.lengths
     return block.with_values(by_length(function, block.values, lengths, out, lengths))
 
 
 def _with_loop(loop: Any, values: NDArray, lengths: NDArray, dtype: DType, *more: Any) -> NDArray:
     if lengths.sum() != len(values):
         raise ValueError("a block's lengths do not match its values")
-    out, flat = allocate(values.shape, dtype), kernel_input(values).reshape(-1)
+    out = allocate(values.shape, dtype)
+    flat = kernel_input(values).reshape(-1)
     loop(flat, kernel_input(lengths), math.prod(values.shape[1:]), *more, out.reshape(-1))
     return out
 
@@ -60,7 +62,8 @@ def difference_lengths(block: Block, n: int) -> NDArray:
 
 def differences(block: Block, n: int) -> Block:
     """Those across the edges of rows are made too, and then dropped."""
-    flat, lengths = block.values, difference_lengths(block, n)
+    flat = block.values
+    lengths = difference_lengths(block, n)
     subtract = np.not_equal if flat.dtype == bool else np.subtract
     with np.errstate(all="ignore"):
         for _ in range(min(n, max(int(block.lengths.max(initial=0)), 1))):

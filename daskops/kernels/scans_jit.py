@@ -9,7 +9,8 @@ from daskops.kernels.jit import jit
 
 u64 = np.uint64
 
-_SHORT = 8  # as in `runs_jit`
+# Any row up to this length writes this many results, for the reason that `runs_jit` gives.
+_SHORT = 8
 
 
 @jit
@@ -17,7 +18,8 @@ def accumulate(
     values: NDArray, lengths: NDArray, width: int, multiplies: bool, out: NDArray
 ) -> None:
     """Running sums or products, in the dtype of `out`."""
-    start, number = 0, out.dtype.type
+    start = 0
+    number = out.dtype.type
     for row in range(len(lengths)):
         count = lengths[row] * width
         if width == 1 and count <= _SHORT and start <= len(values) - _SHORT:
@@ -34,7 +36,8 @@ def accumulate(
             for i in range(start, start + width):
                 out[u64(i)] = values[u64(i)]
             for i in range(start + width, start + count):
-                total, value = out[u64(i - width)], number(values[u64(i)])
+                total = out[u64(i - width)]
+                value = number(values[u64(i)])
                 out[u64(i)] = total * value if multiplies else total + value
         start += count
 
@@ -44,16 +47,19 @@ def unwrap(
     values: NDArray, lengths: NDArray, width: int, period: Any, least_jump: Any, out: NDArray
 ) -> None:
     """`period` and `least_jump` have the values' dtype."""
-    start, number = 0, out.dtype.type
+    start = 0
+    number = out.dtype.type
     half = number(period / 2)
     for row in range(len(lengths)):
         stop = start + lengths[row] * width
-        for lane in range(width if stop > start else 0):
-            out[start + lane], correction = values[start + lane], number(0)
-            for i in range(start + lane + width, stop, width):
-                step = values[u64(i)] - values[u64(i - width)]
-                if not abs(step) < least_jump:
-                    wrapped = number((step + half) % period) - half
-                    correction += (half if wrapped == -half and step > 0 else wrapped) - step
-                out[u64(i)] = values[u64(i)] + correction
+        if stop > start:
+            for lane in range(width):
+                out[start + lane] = values[start + lane]
+                correction = number(0)
+                for i in range(start + lane + width, stop, width):
+                    step = values[u64(i)] - values[u64(i - width)]
+                    if not abs(step) < least_jump:
+                        wrapped = number((step + half) % period) - half
+                        correction += (half if wrapped == -half and step > 0 else wrapped) - step
+                    out[u64(i)] = values[u64(i)] + correction
         start = stop

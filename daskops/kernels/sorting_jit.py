@@ -9,14 +9,16 @@ from daskops.kernels.jit import jit
 
 u64 = np.uint64
 
-LONGEST_RANKED = 32  # ranking takes the square of a row's length, and NumPy is quicker from here on
+# Ranking takes the square of a row's length, so NumPy sorts longer rows.
+LONGEST_RANKED = 32
 _SHORT = 8
 
 
 @jit
 def float_keys(bits: NDArray, infinity: Any, descending: bool, out: NDArray) -> None:
     """Signed integers in the floats' order, with both zeros equal and NaN last."""
-    word, highest = bits.dtype.type, np.iinfo(bits.dtype).max
+    word = bits.dtype.type
+    highest = np.iinfo(bits.dtype).max
     for i in range(len(bits)):
         magnitude = word(bits[i] & highest)
         key = word(-magnitude) if (bits[i] < 0) != descending else magnitude
@@ -29,16 +31,19 @@ def place_by_rank(keys: NDArray, lengths: NDArray, values: NDArray, out: NDArray
 
     Counting those has no branch to mispredict. Rows longer than `LONGEST_RANKED` are left unset.
     """
-    word, has_values = keys.dtype.type, len(values) > 0
+    word = keys.dtype.type
+    has_values = len(values) > 0
     padded, ranks = np.empty(_SHORT, keys.dtype), np.empty(_SHORT, keys.dtype)
-    start, highest = 0, word(np.iinfo(keys.dtype).max)
+    start = 0
+    highest = word(np.iinfo(keys.dtype).max)
     for row in range(len(lengths)):
         length = lengths[row]
         if length <= _SHORT and start <= len(keys) - _SHORT:
             # The padding ranks last, and later rows go over it.
             for i in range(_SHORT):
                 key = keys[u64(start + i)]
-                padded[i], ranks[i] = key if i < length else highest, 0
+                padded[i] = key if i < length else highest
+                ranks[i] = 0
             for other in range(_SHORT):
                 key = padded[other]
                 for i in range(_SHORT):
@@ -50,7 +55,8 @@ def place_by_rank(keys: NDArray, lengths: NDArray, values: NDArray, out: NDArray
                     out[u64(start + ranks[i])] = i
         elif length <= LONGEST_RANKED:
             for i in range(length):
-                key, rank = keys[u64(start + i)], 0
+                key = keys[u64(start + i)]
+                rank = 0
                 for other in range(length):
                     own = keys[u64(start + other)]
                     rank += (own < key) | ((own == key) & (other < i))
@@ -64,21 +70,23 @@ def place_by_rank(keys: NDArray, lengths: NDArray, values: NDArray, out: NDArray
 @jit
 def quantiles(ordered: NDArray, lengths: NDArray, q: float, is_median: bool, out: NDArray) -> None:
     """Of sorted rows, interpolated as by NumPy. An empty row gives anything."""
-    start, last = 0, len(ordered) - 1
-    for row in range(len(lengths) if len(ordered) else 0):
-        top = max(lengths[row] - 1, 0)
-        place = q * top
-        below = np.int64(place)
-        share = place - below
-        above = top - below if is_median else min(below + 1, top)
-        low = np.float64(ordered[u64(min(start + below, last))])
-        high = np.float64(ordered[u64(min(start + above, last))])
-        highest = np.float64(ordered[u64(min(start + top, last))])
-        if is_median:
-            result = (low + high) / 2 if above > below else low
-        elif share < 0.5:
-            result = low + (high - low) * share
-        else:
-            result = high - (high - low) * (1 - share)
-        out[row] = highest if highest != highest else result
-        start += lengths[row]
+    start = 0
+    last = len(ordered) - 1
+    if len(ordered):
+        for row in range(len(lengths)):
+            top = max(lengths[row] - 1, 0)
+            place = q * top
+            below = np.int64(place)
+            share = place - below
+            above = top - below if is_median else min(below + 1, top)
+            low = np.float64(ordered[u64(min(start + below, last))])
+            high = np.float64(ordered[u64(min(start + above, last))])
+            highest = np.float64(ordered[u64(min(start + top, last))])
+            if is_median:
+                result = (low + high) / 2 if above > below else low
+            elif share < 0.5:
+                result = low + (high - low) * share
+            else:
+                result = high - (high - low) * (1 - share)
+            out[row] = highest if highest != highest else result
+            start += lengths[row]

@@ -43,7 +43,8 @@ def windows_between(lengths: NDArray, size: int, step: int, first: int, stop: in
     """A block's windows from number `first` to number `stop`."""
     numbers, offsets = offsets_of(window_counts(lengths, size, step)), offsets_of(lengths)
     wanted = np.clip(numbers, first, stop)
-    counts, skipped = np.diff(wanted), (wanted - numbers)[:-1]
+    counts = np.diff(wanted)
+    skipped = (wanted - numbers)[:-1]
     starts = run_positions(offsets[:-1] + skipped * step, counts, step)
     rows = repeat(np.arange(len(lengths)), counts)
     return Windows(rows, starts, np.minimum(repeat(offsets[1:], counts) - starts, size))

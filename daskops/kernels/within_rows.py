@@ -11,7 +11,8 @@ from daskops.kernels.block import Block
 from daskops.kernels.memory import allocate, filled
 from daskops.kernels.runs import copy_runs, gather_runs, keep_marked, offsets_of, run_positions
 
-_FAR = 2**62  # beyond any row, and safe to add to a length
+# Bounds are clipped to this. It is past the end of any row, and adding a length cannot overflow.
+_FAR = 2**62
 
 
 Bound = int | NDArray | None  # an array has one for each row
@@ -59,7 +60,8 @@ def compress(block: Block, mask: NDArray) -> Block:
 def join_rows(*blocks: Block) -> Block:
     """Each row of the first block, then that of the second, and so on."""
     lengths = joined_lengths(*blocks)
-    starts, first = offsets_of(lengths)[:-1], blocks[0].values
+    starts = offsets_of(lengths)[:-1]
+    first = blocks[0].values
     dtype = np.result_type(*(block.values for block in blocks))
     out = allocate((lengths.sum(), *first.shape[1:]), dtype)
     for block in blocks:
@@ -89,8 +91,11 @@ def pad(
     values: NDArray, starts: NDArray, lengths: NDArray, length: int, value: NDArray, side: str
 ) -> NDArray:
     """The rows at `starts` as a dense (rows, length, ...) array, cut or filled with `value`."""
-    rows, inner, counts = len(starts), values.shape[1:], np.minimum(lengths, length)
-    out, places = filled((rows * length, *inner), value), np.arange(rows) * length
+    rows = len(starts)
+    inner = values.shape[1:]
+    counts = np.minimum(lengths, length)
+    out = filled((rows * length, *inner), value)
+    places = np.arange(rows) * length
     places += length - counts if side == "left" else 0
     copy_runs(values.astype(out.dtype, copy=False), starts, out, places, counts)
     return out.reshape(rows, length, *inner)

@@ -32,7 +32,8 @@ def empty(shape: Any, dtype: Any, init: bool = False, *, chunks: Any = "auto") -
     >>> do.empty((10**6, 10**4), "float32", init=True)[0, :3].compute()
     array([0., 0., 0.], dtype=float32)
     """
-    sizes, dtype = np.asarray(shape), as_dtype(dtype)
+    sizes = np.asarray(shape)
+    dtype = as_dtype(dtype)
     if sizes.ndim != 1:
         raise ValueError(f"shape must be 1-D, such as (3, 4), not {shape!r}")
     if sizes.size and sizes.dtype.kind not in "iu":

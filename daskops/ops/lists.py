@@ -21,7 +21,8 @@ from daskops.ragged.sizing import compute_chunk_sizes
 from daskops.ragged.tensor_list import TensorList, rows_of
 from daskops.ragged.within import unchanged
 
-_NOT_GIVEN = np.iinfo(np.int64).min  # a size that leading_dims does not reach
+# This stands for a size past the end of leading_dims.
+_NOT_GIVEN = np.iinfo(np.int64).min
 
 
 class ConcatResult(NamedTuple):
@@ -37,7 +38,8 @@ def _checked(
     rows: ListRows, element_dtype: Any, element_shape: Any, ignores_first: bool = False
 ) -> ListRows:
     """The list, held to TensorFlow's attributes. One with no shape takes it from them."""
-    own, wanted = rows.type, _partial_shape(element_shape)
+    own = rows.type
+    wanted = _partial_shape(element_shape)
     if element_dtype is not None and as_dtype(element_dtype) != own.dtype:
         raise TypeError(f"element_dtype is {as_dtype(element_dtype)}, and the list is {own.dtype}")
     if own.has_shape:
@@ -91,7 +93,8 @@ def _with_leading_dims(rows: ListRows, leading_dims: Any) -> ListRows:
         raise ValueError(f"leading_dims must be 1-D, not of shape {given.shape}")
     if given.size and given.dtype.kind not in "iu":
         raise TypeError(f"leading_dims must be integers, not {given.dtype}")
-    length, total = rows.type.length, sum(rows.cuts.known_sizes("leading_dims="))
+    length = rows.type.length
+    total = sum(rows.cuts.known_sizes("leading_dims="))
     if not given.size and length is not None:  # how TensorFlow says that none are given
         return rows
     sizes = np.full(total, _NOT_GIVEN if length is None else length)

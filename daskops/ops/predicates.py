@@ -11,7 +11,8 @@ from daskops.ops.elementwise import as_operand, map_kernel
 
 
 def _classify(kernel: Callable[..., Any], value: Any, other_kinds: str = "") -> Any:
-    operand, name = as_operand(value), kernel.__name__
+    operand = as_operand(value)
+    name = kernel.__name__
     if not is_float(operand.dtype) and operand.dtype.kind not in other_kinds:
         wanted = (
             "numbers"

@@ -16,7 +16,7 @@ from daskops.graph import streams
 from daskops.graph.align import checked, line_up
 from daskops.graph.arrays import Dense, as_dense, as_numpy, counts_of, from_array, inner_shape
 from daskops.graph.cuts import Cuts, Family, recut, unknown_sizes
-from daskops.kernels.arrays import item_bytes
+from daskops.kernels.arrays import entry_size
 from daskops.kernels.extents import cut_rows, in_steps, without_empty
 from daskops.kernels.runs import offsets_of
 from daskops.ragged.columns import ArrayColumn, Column, StructColumn
@@ -97,7 +97,7 @@ def _with_room(rows: AnyRows, arrays: Sequence[Value]) -> AnyRows:
     nbytes = sum(
         own.nbytes / max(len(own), 1)
         if isinstance(own, pa.ChunkedArray)
-        else item_bytes(own.dtype, own.shape[1:])
+        else entry_size(own.dtype, own.shape[1:])
         for own in arrays
         if not isinstance(own, Rows)
     )

@@ -90,7 +90,8 @@ def _from_arrays(
     }
     shape = _common_shape(shaped or ({} if wanted else arrays), wanted)
     inner: Shape = tuple(size or 0 for size in shape[1:]) if shape else ()
-    sizes, length = {len(array) for array in arrays.values()}, shape[0] if shape else None
+    sizes = {len(array) for array in arrays.values()}
+    length = shape[0] if shape else None
     if len(sizes) == 1 and (wanted is None or len(arrays) < len(given)):
         (length,) = sizes
     if length is not None and sizes - {length}:

@@ -116,7 +116,8 @@ class _ChosenColumn(StoredColumn):
         self._parent, self._name, self._choice = parent, name, choice
 
     def _in_lists(self, field: pa.Field) -> Column:
-        source, (choose, depth, first_rows, _) = self._parent.arrow(), self._choice
+        source = self._parent.arrow()
+        (choose, depth, first_rows, _) = self._choice
         is_fixed = self._parent.kind == "list" and layout_of(field).levels[0] is not None
         length = self._parent.uncounted_lists().type.length if is_fixed else None
         stand_ins = ListColumn(
@@ -125,7 +126,8 @@ class _ChosenColumn(StoredColumn):
             ),
             type=ListType(dtype=np.dtype(np.int64), length=length, ragged_rank=depth),
         )
-        chosen, item_type = choose(stand_ins, self._name), field.type
+        chosen = choose(stand_ins, self._name)
+        item_type = field.type
         assert isinstance(chosen, ListColumn)
         for _ in range(depth):
             item_type = storage_type(item_type).value_type
@@ -140,7 +142,8 @@ class _ChosenColumn(StoredColumn):
     def _in_structs(self, field: pa.Field) -> Column:
         source = self._parent.arrow()
         fields = _chosen(StreamedColumn(source, field).children(), self._choice, f"{self._name}.")
-        marks, move = null_marks([source]), self._choice.others
+        marks = null_marks([source])
+        move = self._choice.others
         return structs_of(fields, move.stream(marks) if move else marks, field.name)
 
     @cached_property

@@ -13,7 +13,8 @@ from daskops.graph.streams import Bundle, Stream
 from daskops.kernels.block import Block
 from daskops.ragged.rows import ListRows, Rows
 
-WINDOW = 4  # blocks computed at a time
+# This many blocks are computed at a time when they are streamed to this process.
+WINDOW = 4
 
 
 def as_table(rows: ListRows, name: str | None = None, canonical: bool = False) -> Rows:
@@ -53,7 +54,8 @@ def _chunks(stream: Stream, rows: Rows, count: int | None) -> list[Chunk]:
         return []
     if rows.cuts.sizes is not None:
         return collect(select.by_slice(rows.cuts, slice(count)).stream(stream))
-    blocks, found = range(stream.count), []
+    blocks = range(stream.count)
+    found = []
     getter = BlockGetter(streams.apply("head", _first_rows, stream, count=count), blocks)
     for block in blocks:
         found.append(_first_rows(getter.get([block])[0], count))
@@ -76,7 +78,8 @@ def to_arrow(rows: Rows, count: int | None = None) -> pa.Table:
 
 
 def arrow_reader(rows: Rows) -> pa.RecordBatchReader:
-    schema, bundles = schema_of(rows), arrow_bundles(rows, "to-arrow")
+    schema = schema_of(rows)
+    bundles = arrow_bundles(rows, "to-arrow")
 
     def batches() -> Iterator[pa.RecordBatch]:
         blocks = range(rows.cuts.count)

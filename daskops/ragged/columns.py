@@ -16,7 +16,7 @@ from daskops.graph import streams
 from daskops.graph.cuts import Move
 from daskops.graph.running import collect
 from daskops.graph.streams import Stream
-from daskops.kernels.arrays import DType, NDArray, Shape, item_bytes
+from daskops.kernels.arrays import DType, NDArray, Shape, entry_size
 from daskops.kernels.block import Block, Level, united_nulls
 from daskops.kernels.list_type import ListType
 from daskops.ragged.counts import LevelCounts, carried, promised
@@ -83,7 +83,7 @@ class ArrayColumn(Column):
     def row_bytes(self) -> list[float | Stream]:
         if self.dtype.hasobject:
             return [streams.apply("weigh", chunks.row_bytes, self.stream)]
-        return [item_bytes(self.dtype, self.inner)]
+        return [entry_size(self.dtype, self.inner)]
 
     def contents(self) -> list[Stream]:
         return [self.stream]
@@ -211,7 +211,8 @@ class ListColumn(Column):
 def _zip_fields(*arrays: pa.Array, arrow_type: pa.DataType) -> pa.Array:
     if not is_list(arrow_type):
         return make_struct(arrays, arrow_type, len(arrays[0]), None)
-    struct, lists = arrow_type.value_type, [storage_of(array) for array in arrays]
+    struct = arrow_type.value_type
+    lists = [storage_of(array) for array in arrays]
     levels = [level_of(own) for own in lists]
     for name, level in zip(struct.names, levels):
         if not np.array_equal(level.lengths, levels[0].lengths):

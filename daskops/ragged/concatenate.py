@@ -197,7 +197,8 @@ def _without_empty_parts(parts: Sequence[AnyRows]) -> Sequence[AnyRows]:
 
 
 def concatenate(parts: Sequence[AnyRows]) -> AnyRows:
-    first, kind = parts[0], "list" if isinstance(parts[0], ListRows) else "table"
+    first = parts[0]
+    kind = "list" if isinstance(parts[0], ListRows) else "table"
     for number, rows in enumerate(parts):
         if rows.columns.keys() != first.columns.keys():
             odd = min(rows.columns.keys() ^ first.columns.keys())

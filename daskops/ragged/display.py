@@ -42,7 +42,8 @@ def _types(columns: Mapping[str, Column], most: int) -> list[tuple[str, str]]:
 
 
 def _list_facts(rows: ListRows) -> dict[str, str]:
-    counts, own = rows.level_counts(), rows.type
+    counts = rows.level_counts()
+    own = rows.type
     return {
         "name": repr(rows.name),
         "dtype": str(own.dtype),
@@ -87,9 +88,13 @@ def _html_rows(pairs: list[tuple[str, str]], first_tag: str) -> str:
 
 def as_html(rows: Rows) -> str:
     if isinstance(rows, ListRows):
-        title, facts, heading = "TensorList", _list_facts(rows), "kept column"
+        title = "TensorList"
+        facts = _list_facts(rows)
+        heading = "kept column"
     else:
-        title, facts, heading = "Table", _table_facts(rows), "column"
+        title = "Table"
+        facts = _table_facts(rows)
+        heading = "column"
     body = _html_rows(list(facts.items()), "th")
     if rows.columns:
         style = 'style="text-align: left; padding-top: 1em"'

@@ -22,7 +22,8 @@ from daskops.kernels.extents import without_empty
 from daskops.ragged.columns import Column, ListColumn
 from daskops.ragged.rows import AnyRows, ListRows
 
-_ROW_BITS = 40  # a row's place is its block's number, and below that its number in the block
+# A row's place is one integer: its block's number, and in the low bits its number in the block.
+_ROW_BITS = 40
 _NO_PLACES = np.empty(0, np.int64)
 
 
@@ -81,7 +82,8 @@ def drop_duplicates(rows: AnyRows, compared: Sequence[Column]) -> AnyRows:
     if not compared:
         raise ValueError("drop_duplicates needs at least one column to compare")
     compared = [_with_arrow_type(column) for column in compared]
-    count, arrays = rows.cuts.count, [column.arrow() for column in compared]
+    count = rows.cuts.count
+    arrays = [column.arrow() for column in compared]
     candidates = streams.apply("candidates", _candidates, *arrays, each=range(count))
     empty = [pa.nulls(0, column.field("").type) for column in compared]
     no_rows = Bundle((np.empty(0, np.uint64), _NO_PLACES, *empty))

@@ -119,7 +119,8 @@ def index_values(values: NDArray, key: tuple[Any, ...]) -> NDArray:
 
 def _list_operand(rows: ListRows, leader: ListRows) -> ListRows:
     """The list with as many inner axes as the leader, for axes of size 1 that stand for levels."""
-    missing, inner = leader.type.ragged_rank - rows.type.ragged_rank, rows.type.inner
+    missing = leader.type.ragged_rank - rows.type.ragged_rank
+    inner = rows.type.inner
     if len(inner) == len(leader.type.inner):
         return rows
     if missing and rows.type.ndim == leader.type.ndim and set(inner[:missing]) == {1}:
@@ -140,11 +141,13 @@ def map_values(label: str, function: Callable[..., Any], *arguments: Any) -> Lis
     operand: ListRows | PerRow | Whole | None
     for own in arguments:
         if isinstance(own, ListRows):
-            slot, operand = _LIST, _list_operand(own, leader)
+            slot = _LIST
+            operand = _list_operand(own, leader)
         elif isinstance(own, Whole):
             slot, operand = _WHOLE, own
         elif own is None or type(own) in (bool, int, float, complex):  # they adapt to the dtype
-            slot, operand = (own,), None
+            slot = (own,)
+            operand = None
         else:
             slot, operand = _dense_operand(as_dense(own), leader)
         slots.append(slot)

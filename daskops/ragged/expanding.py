@@ -108,7 +108,8 @@ class Items(NamedTuple):
 
     def item_bytes(self) -> Stream:
         """What an item of each row weighs on average, in all the lists."""
-        fixed, varying = 0, []
+        fixed = 0
+        varying = []
         for column in self.lists.values():
             if (own := lists_of(column)) and own.type.ragged_rank == 1:
                 fixed += own.type.value_bytes

@@ -52,7 +52,8 @@ def _share(
     """The part of each block that falls between two rows, with the blocks put in `order`."""
     share: dict[int, range | None] = {}
     for block, first in zip(order, offsets_of([sizes[block] for block in order]).tolist()):
-        low, high = max(start - first, 0), min(stop - first, sizes[block])
+        low = max(start - first, 0)
+        high = min(stop - first, sizes[block])
         if low < high:
             share[block] = None if high - low == sizes[block] else range(low, high)
     return share
@@ -79,7 +80,8 @@ class _Schedule:
         self.share: dict[int, range | None] = dict.fromkeys(order)
         self._sizes: Iterator[int] = repeat(epoch.size)
         if epoch.shard is not None:
-            (rank, ranks), sizes = epoch.shard, rows.cuts.known_sizes("shard=")
+            (rank, ranks) = epoch.shard
+            sizes = rows.cuts.known_sizes("shard=")
             start, stop = (sum(sizes) * edge // ranks for edge in (rank, rank + 1))
             self.share = _share(sizes, order, start, stop) or {0: range(0)}
             own = _shard_sizes(stop - start, sum(sizes), ranks, epoch.size, epoch.drop_last)
@@ -111,11 +113,12 @@ class _Schedule:
             pooled = np.concatenate(arrivals)
             pooled = pooled[self.draw_order(len(pooled))]
             while batches and (size := self.next_size(len(pooled))) is not None:
-                pooled, batches = pooled[size:], batches - 1
+                pooled = pooled[size:]
+                batches = batches - 1
         return None if batches else pooled
 
 
-class _Pool:
+class _WaitingRows:
     """The rows in memory, and the order in which they leave."""
 
     def __init__(self, bundle: Bundle, order: NDArray) -> None:
@@ -140,29 +143,32 @@ class _Pool:
         return values, lengths, [entries[chosen] for entries in self._entries]
 
 
-def _pools(bundles: Stream, schedule: _Schedule, pooled: NDArray, mix: int) -> Iterator[_Pool]:
+def _pools(
+    bundles: Stream, schedule: _Schedule, pooled: NDArray, mix: int
+) -> Iterator[_WaitingRows]:
     """A pool for each window of blocks, which takes over what is left in the one before."""
     resumed = np.unique(pooled[:, 0]).tolist()
     needed = [*resumed, *chain.from_iterable(schedule.windows)]
     getter = BlockGetter(bundles, needed or [0])
-    parts, by_block = [], np.argsort(pooled[:, 0], kind="stable")
+    parts = []
+    by_block = np.argsort(pooled[:, 0], kind="stable")
     for window in in_windows(resumed, mix):
         for block, bundle in zip(window, getter.get(window)):
             parts.append(chunks.take(bundle, pooled[pooled[:, 0] == block, 1]))
     if parts:
-        pool = _Pool(chunks.join(parts), np.argsort(by_block))
+        pool = _WaitingRows(chunks.join(parts), np.argsort(by_block))
         yield pool
         parts = [pool.leftovers()]
     for window, arrived in zip(schedule.windows, getter.ahead(schedule.windows)):
         parts += [chunks.take(own, schedule.share[block]) for block, own in zip(window, arrived)]
         bundle = chunks.join(parts)
-        pool = _Pool(bundle, schedule.draw_order(chunks.count_rows(bundle)))
+        pool = _WaitingRows(bundle, schedule.draw_order(chunks.count_rows(bundle)))
         yield pool
         parts = [pool.leftovers()]
 
 
 def _epoch(
-    rows: Rows, bundles: Stream, epoch: Epoch, pop: Callable[[_Pool, int], Batch]
+    rows: Rows, bundles: Stream, epoch: Epoch, pop: Callable[[_WaitingRows, int], Batch]
 ) -> Iterator[Batch]:
     schedule = _Schedule(rows, epoch)
     pooled = schedule.skip(epoch.start, rows.cuts.measure() if epoch.start else ())
@@ -172,7 +178,8 @@ def _epoch(
             return
         pool = None
         if not len(pooled) and not schedule.windows:  # a shard may still owe an empty batch
-            schedule.share[0], schedule.windows = range(0), [[0]] if epoch.shard else []
+            schedule.share[0] = range(0)
+            schedule.windows = [[0]] if epoch.shard else []
         for pool in _pools(bundles, schedule, pooled, epoch.mix):
             while (size := schedule.next_size(len(pool.order))) is not None:
                 yield pop(pool, size)
@@ -188,12 +195,11 @@ def _entries(column: Column) -> Stream:
 
 def batches(rows: Rows, epoch: Epoch, pad: Any, side: str) -> Iterator[Batch]:
     if isinstance(rows, ListRows):
-        lists, others = {rows.name: rows.front}, dict(rows.columns)
+        lists = {rows.name: rows.front}
+        others = dict(rows.columns)
     else:
-        lists, others = (
-            list_columns.numeric_lists(rows.columns),
-            list_columns.other_columns(rows.columns),
-        )
+        lists = list_columns.numeric_lists(rows.columns)
+        others = list_columns.other_columns(rows.columns)
     if any(own.type.ragged_rank > 1 for own in lists.values()):
         raise needs_one_level("batches")
     if not lists and not others:
@@ -202,7 +208,7 @@ def batches(rows: Rows, epoch: Epoch, pad: Any, side: str) -> Iterator[Batch]:
     fills = [filler(given[name], own.type.dtype, "pad") for name, own in lists.items()]
     contents = [*(own.data for own in lists.values()), *map(_entries, others.values())]
 
-    def pop(pool: _Pool, size: int) -> Batch:
+    def pop(pool: _WaitingRows, size: int) -> Batch:
         values, lengths, entries = pool.pop(size, fills, side)
         if isinstance(rows, ListRows):
             return Batch(values[0], lengths[0], dict(zip(others, entries)))

@@ -37,7 +37,8 @@ def tensor_list(
     (array([2, 0, 1]), (None,))
     """
     dtype = None if dtype is None else as_dtype(dtype)
-    shape, rank = partial_shape(element_shape), at_least(ragged_rank, 1, "ragged_rank")
+    shape = partial_shape(element_shape)
+    rank = at_least(ragged_rank, 1, "ragged_rank")
     return TensorList(
         build.from_elements(elements, dtype, shape, rank, settings.blocksize(blocksize))
     )

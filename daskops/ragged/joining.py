@@ -85,7 +85,8 @@ AS_ROWS = Operation(
 
 def _as_list(value: Any, like: ListRows) -> ListRows:
     """An array of shape (rows, length, ...), or (1, length, ...) for the same in every row."""
-    array, what = as_dense(value), "the dense operand"
+    array = as_dense(value)
+    what = "the dense operand"
     if array.ndim != 2 + len(like.type.inner):
         raise ValueError(
             f"an array of shape {array.shape} cannot be joined to rows of shape "
@@ -107,17 +108,21 @@ def join_lists(operands: Sequence[Any]) -> ListRows:
 
 def _join_arrow(*arrays: pa.Array, item_type: pa.DataType) -> pa.Array:
     """By the items' positions, for lists of anything."""
-    blocks, items, count = [], [], 0
+    blocks = []
+    items = []
+    count = 0
     for array in arrays:
         check_size(len(array), len(arrays[0]), "the other table")
         (level,), own = list_columns.arrow_levels(array, 1)
         blocks.append(Block(np.arange(count, count + len(own)), *level))
         items.append(conform(own, item_type))
         count += len(own)
-    joined, is_null = within_rows.join_rows(*blocks), united_nulls([b.is_null for b in blocks])
+    joined = within_rows.join_rows(*blocks)
+    is_null = united_nulls([b.is_null for b in blocks])
     positions, lengths = joined.values, joined.lengths
     if is_null is not None:  # Parquet cannot store items in a null list
-        positions, lengths = positions[np.repeat(~is_null, lengths)], np.where(is_null, 0, lengths)
+        positions = positions[np.repeat(~is_null, lengths)]
+        lengths = np.where(is_null, 0, lengths)
     return make_lists(Level(lengths, is_null), chunks.take(chunks.join(items), positions))
 
 
@@ -138,7 +143,8 @@ class _JoinedColumn(StoredColumn):
 
     @cached_property
     def _as_written(self) -> Column:
-        first, field = self._parts[0], self._parts[0].stored_field
+        first = self._parts[0]
+        field = self._parts[0].stored_field
         layouts = [layout_of(own.stored_field) for own in self._parts if own.kind == "list"]
         if any(own.tensor is not None or own.levels[0] is not None for own in layouts):
             return self.uncounted_lists()  # Arrow's lists would lose their shape

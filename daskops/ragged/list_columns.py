@@ -44,7 +44,8 @@ from daskops.ragged.stored import StoredColumn, StreamedColumn
 # Takes a list column and its dotted name. Only the choice among its items may depend on it.
 Chooser = Callable[[ListColumn, str], ListColumn | ArrayColumn]
 
-NO_ITEM = -1  # the position that gives a null item
+# Taking this position gives a null item.
+NO_ITEM = -1
 
 
 def is_list_column(column: Column) -> bool:
@@ -269,9 +270,10 @@ def _same_as_first(block: Block, first: Block, names: Sequence[str]) -> Block:
 
 def require_lengths_of(columns: Mapping[str, Column], other: ListColumn, what: str) -> None:
     """Raise now for a list column whose number of values is known, and is not the other's."""
-    for name, column in list_columns(columns) if other.counts else ():
-        if lists := lists_of(column):
-            require_same_totals(lists, other, f"the column {name!r} and {what}: their")
+    if other.counts:
+        for name, column in list_columns(columns):
+            if lists := lists_of(column):
+                require_same_totals(lists, other, f"the column {name!r} and {what}: their")
 
 
 def table_of(rows: Rows, change: Callable[[Column, str], Column]) -> Rows:

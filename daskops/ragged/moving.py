@@ -145,7 +145,8 @@ def take_rows(rows: AnyRows, indices: NDArray) -> AnyRows:
     """The rows at some positions. They are weighed now, unless they are sure to fit in a block."""
     positions = select.positions_within(rows.cuts, indices)
     blocks = select.blocks_holding(rows.cuts, positions)
-    edges, used = np.array([0, len(positions)]), len(np.unique(blocks))
+    edges = np.array([0, len(positions)])
+    used = len(np.unique(blocks))
     if used > 1 or len(np.unique(positions)) < len(positions):
         weights = _weights_at(rows, positions)
         edges = cut_rows(weights, rows.cuts.blocksize)

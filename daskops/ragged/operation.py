@@ -21,7 +21,7 @@ from daskops.graph.arrays import Dense, as_numpy, from_row_results, inner_shape,
 from daskops.graph.cuts import Move
 from daskops.graph.running import collect
 from daskops.graph.streams import Stream
-from daskops.kernels.arrays import DType, NDArray, Shape, item_bytes
+from daskops.kernels.arrays import DType, NDArray, Shape, entry_size
 from daskops.kernels.block import Block, Level, outline_of, united_nulls
 from daskops.kernels.list_type import ListType
 from daskops.kernels.pieces import Scratch, in_pieces
@@ -134,7 +134,7 @@ def _united(blocks: Sequence[Block], leader: Block, same_lengths: bool, about: s
     return Block.of_levels(leader.values, levels, blocks[0].first_row)
 
 
-class _Plan(NamedTuple):
+class _TaskCall(NamedTuple):
     """What a task needs to know of a call."""
 
     function: Callable[..., Any] | None
@@ -147,7 +147,7 @@ class _Plan(NamedTuple):
     scratch: Scratch | None
 
 
-def _arguments(given: Sequence[Any], plan: _Plan) -> tuple[Block, list[Any]]:
+def _arguments(given: Sequence[Any], plan: _TaskCall) -> tuple[Block, list[Any]]:
     """The leading block with every list's null marks, and what the kernel is to be passed.
 
     Kernels see one level of lists, the last. Whatever has fewer levels is repeated to match.
@@ -156,7 +156,8 @@ def _arguments(given: Sequence[Any], plan: _Plan) -> tuple[Block, list[Any]]:
     leader = blocks[0]
     if len(blocks) > 1:
         leader = _united(blocks, blocks[plan.leader], plan.same_lengths, plan.about)
-    lists, arguments = leader.innermost(), []
+    lists = leader.innermost()
+    arguments = []
     for own, kind in zip(given, plan.kinds):
         if kind == "list" and len(own.levels) < len(leader.levels):
             own = lists.with_values(
@@ -173,7 +174,7 @@ def _arguments(given: Sequence[Any], plan: _Plan) -> tuple[Block, list[Any]]:
     return leader, arguments
 
 
-def _run(*given: Any, plan: _Plan) -> Block | NDArray:
+def _run(*given: Any, plan: _TaskCall) -> Block | NDArray:
     assert plan.function is not None
     leader, arguments = _arguments(given, plan)
     kernel = partial(plan.function, **plan.options)
@@ -188,7 +189,7 @@ def _run(*given: Any, plan: _Plan) -> Block | NDArray:
     )
 
 
-def _run_on_lengths(*given: Any, plan: _Plan) -> Block:
+def _run_on_lengths(*given: Any, plan: _TaskCall) -> Block:
     leader, arguments = _arguments(given, plan)
     if plan.function is None:
         return leader
@@ -208,7 +209,8 @@ def _entry_of(operand: Operand) -> Entry:
 
 
 def result_entry(call: Call, operands: Sequence[Operand]) -> Entry:
-    operation, entries = call.operation, [_entry_of(operand) for operand in operands]
+    operation = call.operation
+    entries = [_entry_of(operand) for operand in operands]
     if operation.result is not None:
         return operation.result(*entries, **call.options)
     assert operation.definition is not None
@@ -231,7 +233,9 @@ def _leader(call: Call, lists: Sequence[ListColumn]) -> int:
     return call.operation.follows or ranks.index(max(ranks))
 
 
-def _plan(call: Call, operands: Sequence[Operand], function: Callable[..., Any] | None) -> _Plan:
+def _plan(
+    call: Call, operands: Sequence[Operand], function: Callable[..., Any] | None
+) -> _TaskCall:
     ranks = [own.type.ragged_rank for own in operands if isinstance(own, ListColumn)]
     if max(ranks) > 1 and not call.operation.takes_nested:
         raise needs_one_level(call.label or call.operation.name)
@@ -240,8 +244,17 @@ def _plan(call: Call, operands: Sequence[Operand], function: Callable[..., Any] 
         for own in operands
     )
     leader = _leader(call, [own for own in operands if isinstance(own, ListColumn)])
-    options, same_lengths = call.options if function else {}, call.operation.needs_same_lengths
-    return _Plan(function, options, kinds, leader, same_lengths, call.about, call.operation.scratch)
+    options = call.options if function else {}
+    same_lengths = call.operation.needs_same_lengths
+    return _TaskCall(
+        function=function,
+        options=options,
+        kinds=kinds,
+        leader=leader,
+        same_lengths=same_lengths,
+        about=call.about,
+        scratch=call.operation.scratch,
+    )
 
 
 def needs_one_level(what: str) -> TypeError:
@@ -289,12 +302,16 @@ def _fixed_length(call: Call, operands: Sequence[Operand]) -> int | None:
 
 def derive(call: Call, *operands: Operand, entry: Entry | None = None) -> ListColumn | ArrayColumn:
     """The column that an operation makes of operands that are cut alike."""
-    operation, plan = call.operation, _plan(call, operands, call.operation.kernel)
+    operation = call.operation
+    plan = _plan(call, operands, call.operation.kernel)
     lists = [own for own in operands if isinstance(own, ListColumn)]
-    leader, entry = lists[plan.leader], entry or result_entry(call, operands)
+    leader = lists[plan.leader]
+    entry = entry or result_entry(call, operands)
     given = _streams(operands, lambda column: column.data)
     data = streams.apply(call.label or operation.name, _run, *given, plan=plan)
-    rank, outline, counts = leader.type.ragged_rank, None, None
+    rank = leader.type.ragged_rank
+    outline = None
+    counts = None
     if operation.lengths is Lengths.REMOVED and rank == 1:
         return ArrayColumn(data, *entry)
     if operation.lengths is not Lengths.FROM_VALUES and all(own.outline for own in lists):
@@ -303,7 +320,8 @@ def derive(call: Call, *operands: Operand, entry: Entry | None = None) -> ListCo
         counts = leader.counts
     elif operation.lengths is Lengths.REMOVED:
         outline = outline and streams.apply("outer-lengths", _without_last_level, outline)
-        rank, counts = rank - 1, leader.counts and leader.counts[:-1]
+        rank = rank - 1
+        counts = leader.counts and leader.counts[:-1]
     length = _fixed_length(call, operands) if rank == 1 else None
     return ListColumn(
         data=data,
@@ -375,13 +393,15 @@ def _with_room(
     call: Call, rows: ListRows, operands: Sequence[Operand], entry: Entry
 ) -> Move | None:
     """The move that cuts the blocks fine enough for the result, if they are not."""
-    operation, size = call.operation, item_bytes(*entry)
+    operation = call.operation
+    size = entry_size(*entry)
     if operation.lengths is Lengths.REMOVED and rows.type.ragged_rank == 1:
         return sizing.room_for_entries(rows, size)
     if operation.fixed_length and (length := operation.fixed_length(**call.options)):
         return sizing.room_for_entries(rows, length * size)
     lists = [own for own in operands if isinstance(own, ListColumn)]
-    counts, room = lists[operation.follows].counts, max(map(sizing.room_of, lists))
+    counts = lists[operation.follows].counts
+    room = max(map(sizing.room_of, lists))
     value_counts = counts[-1] if counts and are_at_hand(counts) else None
     if not operation.expands and sizing.has_room(rows.cuts, value_counts, room, size):
         return None
@@ -417,7 +437,8 @@ def apply(call: Call, *given: ListRows | PerRow | Whole) -> ListRows | da.Array:
         if keeps_counts:
             lists = _with_counts_again(call, lists, leader)
         operands = operands_of(lists)
-    result, first = derive(call, *operands, entry=entry), lists[0]
+    result = derive(call, *operands, entry=entry)
+    first = lists[0]
     if isinstance(result, ArrayColumn):
         return to_array(result.stream, first.cuts.sizes, result.inner, result.dtype)
     kept = dict(first.columns)

@@ -34,7 +34,8 @@ from daskops.ragged.stored import StreamedColumn
 
 # With so many, a block's size is within about a fifth of the one that was aimed for.
 _SAMPLES_A_BLOCK = 256
-_ROW_BYTES = 32  # what sorting needs for each row: its number, its destination and its rank
+# Sorting needs this much for each row: its number, its destination and its rank.
+_ROW_BYTES = 32
 
 
 class _Key(NamedTuple):
@@ -73,7 +74,8 @@ def _sample(block: int, keys: Bundle, weights: NDArray, spacing: float) -> Bundl
 
 def _splitters(rows: Rows, keys: Stream, descending: Sequence[bool]) -> Bundle:
     """Distinct keys, in order, with about a block of rows between each two."""
-    spacing, blocks = rows.cuts.blocksize / _SAMPLES_A_BLOCK, range(keys.count)
+    spacing = rows.cuts.blocksize / _SAMPLES_A_BLOCK
+    blocks = range(keys.count)
     weights = sizing.row_bytes(rows)
     samples = chunks.join(
         collect(streams.apply("sample", _sample, keys, weights, each=blocks, spacing=spacing))
@@ -102,10 +104,12 @@ def _directions(descending: bool | Sequence[bool], count: int) -> tuple[bool, ..
 def sort_by(
     rows: AnyRows, columns: dict[str, Column], descending: bool | Sequence[bool]
 ) -> AnyRows:
-    key, directions = _Key.of(columns), _directions(descending, len(columns))
+    key = _Key.of(columns)
+    directions = _directions(descending, len(columns))
     distinct = streams.apply("number", _numbered, key.stream, each=range(rows.cuts.count))
     splitters = _splitters(rows, distinct, directions)
-    shared, count = streams.from_objects("splitters", [splitters]), len(splitters[0]) + 1
+    shared = streams.from_objects("splitters", [splitters])
+    count = len(splitters[0]) + 1
     destinations = streams.apply("destinations", _between, distinct, shared, descending=directions)
     sizes = np.sum(collect(streams.apply("count-rows", _count, destinations, count=count)), axis=0)
     return reordered(rows, key.stream, key.types, destinations, tuple(sizes.tolist()), directions)
@@ -147,8 +151,10 @@ def _grouped(arrived: Bundle, is_key: Sequence[bool], limit: int) -> Bundle:
 
 def group_rows(given: Rows, names: Sequence[str]) -> Rows:
     key_columns = {name: find_column(given, name) for name in names}
-    rows, key = given.with_columns({**key_columns, **given.columns}), _Key.of(key_columns)
-    splitters, limit = _splitters(rows, key.stream, ()), settings.limits().block
+    rows = given.with_columns({**key_columns, **given.columns})
+    key = _Key.of(key_columns)
+    splitters = _splitters(rows, key.stream, ())
+    limit = settings.limits().block
     shared = streams.from_objects("splitters", [splitters])
     buckets = streams.apply("buckets", buckets_of, key.stream, shared)
     # A key that has more than a block of rows is a splitter, so it has a bucket of its own.

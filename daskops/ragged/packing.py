@@ -47,7 +47,8 @@ class _Lines:
     """Where the lines fall. Each block passes what does not fill a line on to the next."""
 
     def __init__(self, rows: ListRows, length: int, has_eos: bool, keeps_remainder: bool) -> None:
-        sizes, counts = rows.cuts.measured, rows.level_counts()
+        sizes = rows.cuts.measured
+        counts = rows.level_counts()
         if sizes is None or counts is None:
             sizes, counts = zip(*collect(streams.apply("count", _extent, rows.front.structure)))
         self._have = tuple(n + rows for n, rows in zip(counts, sizes)) if has_eos else counts
@@ -55,7 +56,8 @@ class _Lines:
         if keeps_remainder:
             edges[-1] = sum(self._have)
         self._want = without_empty([stop - start for start, stop in pairwise(edges)])
-        self.length, self.sizes = length, tuple(-(-n // length) for n in self._want)
+        self.length = length
+        self.sizes = tuple(-(-n // length) for n in self._want)
 
     def of_values(self, flat: Stream, fill: NDArray) -> Stream:
         moved = recut_stream(flat, self._have, self._want)

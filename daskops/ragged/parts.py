@@ -21,7 +21,7 @@ from daskops.graph.arrays import (
 )
 from daskops.graph.cuts import Cuts, recut, unknown_sizes
 from daskops.graph.streams import Stream
-from daskops.kernels.arrays import NDArray, item_bytes
+from daskops.kernels.arrays import NDArray, entry_size
 from daskops.kernels.block import Block, outline_of
 from daskops.ragged import sizing
 from daskops.ragged.columns import ArrayColumn, Column, ListColumn
@@ -40,7 +40,8 @@ def flat_values(rows: ListRows) -> da.Array:
 
 def sublists(rows: ListRows) -> ListRows:
     """The values of a list that is ragged at several levels."""
-    counts, rank = rows.front.counts, rows.type.ragged_rank
+    counts = rows.front.counts
+    rank = rows.type.ragged_rank
     front = rows.front.relevelled("sublists", Block.below, rank - 1, counts and counts[1:])
     cuts = Cuts.like(front.structure, rows.level_counts(0), rows.cuts.family)
     return ListRows(cuts=cuts, columns={}, front=front, name=rows.name)
@@ -86,7 +87,8 @@ def _put_under(block: Block, new: Block | NDArray, depth: int) -> Block:
 
 def _with_room(rows: ListRows, value_bytes: int) -> ListRows:
     """The list in blocks that are small enough for wider values."""
-    counts, room = rows.level_counts(), sizing.room_of(rows.front)
+    counts = rows.level_counts()
+    room = sizing.room_of(rows.front)
     if counts is None or sizing.has_room(rows.cuts, counts, room, value_bytes):
         return rows
     structure = rows.front.structure
@@ -103,13 +105,15 @@ def _lined_up_values(rows: ListRows, array: Dense, what: str) -> tuple[ListRows,
         if not isinstance(array, da.Array) or not rows.cuts.family.was_split:
             raise unknown_sizes(f"lining {what} up with the values")
         rows = rows.with_front(rows.front.counted())
-    rows = _with_room(rows, item_bytes(array.dtype, inner_shape(array, what)))
+    rows = _with_room(rows, entry_size(array.dtype, inner_shape(array, what)))
     return rows, cut_array(array, rows.level_counts() or (), what, "values")
 
 
 def with_flat_values(rows: ListRows, array: Any) -> ListRows:
-    array, what = as_dense(array), "the array of values"
-    inner, rank = inner_shape(array, what), rows.type.ragged_rank
+    array = as_dense(array)
+    what = "the array of values"
+    inner = inner_shape(array, what)
+    rank = rows.type.ragged_rank
     rows, new = _lined_up_values(rows, array, what)
     data = streams.apply("with-values", _put_under, rows.front.structure, new, depth=rank)
     list_type = replace(rows.type, dtype=array.dtype, inner=inner, has_shape=True)
@@ -132,7 +136,8 @@ def _with_sublists(outer: ListRows, inner: ListRows) -> ListRows:
                 f"{sum(counts)} values"
             )
         inner = inner.moved(recut(inner.cuts, Cuts.known(counts, outer.cuts.family)))
-    above, below = outer.front, inner.front
+    above = outer.front
+    below = inner.front
     put = partial(streams.apply, "with-values", _put_under, above.structure, depth=1)
     front = ListColumn(
         data=put(below.data),

@@ -127,7 +127,9 @@ def _merge_levels(block: Block, depth: int) -> Block:
 
 def _with_levels_merged(rows: ListRows, ragged_axes: Shape) -> ListRows:
     """The list with these ragged axes as one, which must be the last."""
-    rank, first, front = rows.type.ragged_rank, ragged_axes[0], rows.front
+    rank = rows.type.ragged_rank
+    first = ragged_axes[0]
+    front = rows.front
     if ragged_axes != tuple(range(first, rank + 1)):
         raise TypeError(
             f"a list that is ragged at {rank} levels is reduced along its last ragged axis, "
@@ -158,7 +160,8 @@ def reduce(
     own = rows.type
     if own.dtype.kind not in "biufc" and not is_float(own.dtype):
         raise TypeError(f"{name} needs numbers or bools, not {own.dtype}")
-    reduction, rank = REDUCTIONS[name], own.ragged_rank
+    reduction = REDUCTIONS[name]
+    rank = own.ragged_rank
     options = reduction.options_for(own.dtype, dtype, **parameters)
     fill = empty_result(empty if reduction.identity is None else reduction.identity, options.dtype)
     axes = tuple(range(own.ndim)) if axis is None else normalised_axes(axis, own.ndim)

@@ -89,7 +89,8 @@ def row_bytes(rows: Rows) -> Stream:
 
 def _block_bytes(rows: Rows) -> NDArray | None:
     """What each block weighs, if that is known without computing anything."""
-    sizes, total = np.array(rows.cuts.measure()), np.zeros(rows.cuts.count)
+    sizes = np.array(rows.cuts.measure())
+    total = np.zeros(rows.cuts.count)
     for column in rows.all_columns():
         if isinstance(column, ListColumn) and column.counts:
             *outer, values = map(np.array, column.counts)
@@ -115,7 +116,8 @@ def merged_sizes(pieces: Sequence[tuple[int, float]], blocksize: int) -> tuple[i
 
 
 def rechunk(rows: AnyRows, blocksize: int) -> AnyRows:
-    sizes, weights = rows.cuts.known_sizes("rechunk"), _block_bytes(rows)
+    sizes = rows.cuts.known_sizes("rechunk")
+    weights = _block_bytes(rows)
     if weights is not None and parts_for(weights.max(), blocksize) == 1:
         pieces = list(zip(sizes, weights.tolist()))
     else:
@@ -130,7 +132,8 @@ def rechunk(rows: AnyRows, blocksize: int) -> AnyRows:
 
 def _splitting(cuts: Cuts, sizes: Sequence[int]) -> Move:
     # Arrays that are taken from the unsplit rows from now on can be combined with the split ones'.
-    cuts.sizes, cuts.family.was_split = cuts.measure(), True
+    cuts.sizes = cuts.measure()
+    cuts.family.was_split = True
     return recut(cuts, Cuts.known(without_empty(sizes), cuts.family))
 
 

@@ -14,7 +14,7 @@ from daskops.graph.cuts import Cuts, Family
 from daskops.graph.recut import recut_stream
 from daskops.graph.running import collect
 from daskops.graph.streams import Stream
-from daskops.kernels.arrays import NDArray, item_bytes
+from daskops.kernels.arrays import NDArray, entry_size
 from daskops.kernels.block import Block, Level, outline_of
 from daskops.kernels.extents import cut_rows, in_steps, merged_edges
 from daskops.kernels.list_type import ListType
@@ -118,7 +118,7 @@ def _paired(tensor: ListRows | Dense, lengths: da.Array, family: Family) -> List
 def split(tensor: ListRows | Dense, lengths: Dense, blocksize: int) -> ListRows:
     if isinstance(tensor, ListRows):
         return _split_lists(tensor, lengths, blocksize)
-    value_bytes = item_bytes(tensor.dtype, inner_shape(tensor, "tensor"))
+    value_bytes = entry_size(tensor.dtype, inner_shape(tensor, "tensor"))
     if counts_of(tensor) is not None:
         return with_values(outline_for(lengths, len(tensor), value_bytes, blocksize), tensor)
     if not isinstance(lengths, da.Array):
@@ -133,9 +133,10 @@ def from_tensor(tensor: Dense, blocksize: int) -> ListRows:
         )
     length, *inner = inner_shape(tensor, "tensor")
     if (have := counts_of(tensor)) is None:
-        sizes, stream = None, from_array(tensor)
+        sizes = None
+        stream = from_array(tensor)
     else:  # whole rows may make blocks far larger than the array's chunks
-        sizes = in_steps(have, blocksize // max(item_bytes(tensor.dtype, (length, *inner)), 8))
+        sizes = in_steps(have, blocksize // max(entry_size(tensor.dtype, (length, *inner)), 8))
         if isinstance(tensor, da.Array) and math.prod(tensor.numblocks[1:]) > 1:
             tensor = tensor.rechunk({0: sizes})
         stream = cut_array(tensor, sizes, "tensor", "rows")

@@ -144,7 +144,9 @@ class StoredColumn(Column):
 class _MovedColumn(StoredColumn):
     def __init__(self, parent: StoredColumn, move: Move) -> None:
         super().__init__()
-        self._parent, self._move, self.is_sized = parent, move, move.asks_for_sizes
+        self._parent = parent
+        self._move = move
+        self.is_sized = move.asks_for_sizes
         self._origin: StoredColumn = getattr(parent, "_origin", parent)
 
     @property
@@ -153,7 +155,8 @@ class _MovedColumn(StoredColumn):
 
     def _from_the_top(self, key: Any, make: Callable[[StoredColumn], Found]) -> Found:
         """What the parent makes. A long chain of moves would be too deep to recurse through."""
-        waiting, column = [], self._parent
+        waiting = []
+        column = self._parent
         while isinstance(column, _MovedColumn) and key not in column._made:
             waiting.append(column)
             column = column._parent
@@ -196,7 +199,8 @@ class StreamedColumn(StoredColumn):
         return StreamedColumn(stream, child_field(self._field, name), self.is_sized)
 
     def make_lists(self, options: ListOptions) -> ListColumn:
-        name, layout = self._field.name, list_layout(self._field, options.complex)
+        name = self._field.name
+        layout = list_layout(self._field, options.complex)
 
         def observe() -> PartialShape | None:
             blocks = range(self._stream.count)
@@ -235,7 +239,8 @@ class MemoryColumn(StoredColumn):
         return MemoryColumn(data.cast(field.type), field, self._edges)
 
     def decoded(self, layout: Layout, start: int, stop: int) -> DecodedBlock:
-        parts, first_row = [], start
+        parts = []
+        first_row = start
         for array in self.data[start:stop].chunks:
             names = {"label": self.LABEL, "column": self._field.name}
             parts.append(Decoded(content=array, layout=layout, first_row=first_row, **names))

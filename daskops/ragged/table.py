@@ -103,7 +103,8 @@ class Table(LazyRows[Rows]):
         return Table(self._rows.with_columns({n: find_column(self._rows, n) for n in names}))
 
     def _take_column(self, name: str) -> "TensorList | Table | da.Array":
-        column, cuts = find_column(self._rows, name), self._rows.cuts
+        column = find_column(self._rows, name)
+        cuts = self._rows.cuts
         if (fields := fields_of(column)) is not None:
             stored = column if isinstance(column, StoredColumn) else None
             return Table(Rows(cuts=cuts, columns=fields, stored=stored))

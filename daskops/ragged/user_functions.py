@@ -17,7 +17,8 @@ from daskops.ragged.operation import Call, Entry, Lengths, Operation, PerRow, ap
 from daskops.ragged.rows import ListRows
 from daskops.ragged.shapes import as_dtype, partial_shape
 
-_ALWAYS_EXACT = 127  # every numeric dtype holds a positive integer up to this
+# Every numeric dtype holds a positive integer up to this exactly.
+_ALWAYS_EXACT = 127
 
 
 def _checked_dtype(result: Any, promised: ListType, what: str) -> NDArray:
@@ -97,7 +98,8 @@ def _whole_block(block: Block, function: Callable[..., Any], promised: ListType)
     result = function(read_only(block.values), read_only(block.lengths))
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise TypeError(f"the function must return (values, lengths), not {type(result).__name__}")
-    values, lengths = _checked_values(result[0], promised, "a block"), np.asarray(result[1])
+    values = _checked_values(result[0], promised, "a block")
+    lengths = np.asarray(result[1])
     if lengths.dtype.kind not in "iu":
         raise TypeError(f"the function gave lengths of {lengths.dtype}, not integers")
     if lengths.shape != (len(block),):
@@ -147,7 +149,8 @@ def map_function(
         raise TypeError(f"a function is needed, not {type(function).__name__}")
     first = next(own.type for own in operands if isinstance(own, ListRows))
     if operation is EACH_ROW and isinstance(element_shape, tuple | list) and not element_shape:
-        operation, element_shape = EACH_SCALAR, (None,)
+        operation = EACH_SCALAR
+        element_shape = (None,)
     length, *inner = partial_shape(element_shape) or (first.length, *first.inner)
     if None in inner:
         raise ValueError(

@@ -66,7 +66,8 @@ def _beside_lists(columns: Mapping[str, Column], prefix: str = "") -> dict[str, 
 
 def _with_a_block_for_each(rows: AnyRows, size: int, step: int) -> tuple[AnyRows, list[Any]]:
     """The rows with each block repeated for each new one, and the windows that those take."""
-    items, cuts = Items.of(rows, "windows"), rows.cuts
+    items = Items.of(rows, "windows")
+    cuts = rows.cuts
     others = rows.columns if isinstance(rows, ListRows) else _beside_lists(rows.columns)
     other_bytes = sizing.row_bytes(Rows(cuts=cuts, columns=others))
     options: dict[str, Any] = {"size": size, "step": step, "blocksize": cuts.blocksize}

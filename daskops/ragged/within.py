@@ -19,7 +19,8 @@ from daskops.ragged.operation import Call, Entry, Lengths, Operation, PerRow
 from daskops.ragged.reduce import empty_result
 from daskops.ragged.rows import ListRows
 
-_PER_ROW = "per row"  # stands for a bound that comes as an operand
+# This stands in for a bound that differs from row to row, and comes as an operand.
+_PER_ROW = "per row"
 
 
 def unchanged(entry: Entry, *_: Entry, **__: Any) -> Entry:
@@ -211,7 +212,8 @@ def taking_many(rows: ListType, indices: ListType, empty: Any) -> Call:
 
 def taking_one(rows: ListType, indices: Any, empty: Any) -> tuple[Call, list[PerRow]]:
     """The call for one index a row, and the indices if they differ from row to row."""
-    indices, what = as_dense(indices), "the array of indices"
+    indices = as_dense(indices)
+    what = "the array of indices"
     same = np.asarray(indices) if indices.ndim == 0 else None
     inner = () if same is not None else inner_shape(indices, what)
     keepdims = len(inner) == len(rows.inner) + 1 and inner[0] == 1

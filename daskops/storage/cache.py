@@ -18,7 +18,7 @@ from daskops.storage.store import File
 
 # Threads that want one entry wait for one download.
 _LOCKS = [threading.Lock() for _ in range(256)]
-# Entries that the folder would not take, which this process does not download again.
+# Matches that the folder would not take, which this process does not download again.
 _refused: set[str] = set()
 
 
@@ -58,7 +58,8 @@ class Cache:
 def _add(
     entry: str, file: File, first: int, last: int, download: Callable[[int, int, str], None]
 ) -> None:
-    folder, temporary = os.path.dirname(entry), f"{entry}.{uuid.uuid4().hex}.tmp"
+    folder = os.path.dirname(entry)
+    temporary = f"{entry}.{uuid.uuid4().hex}.tmp"
     os.makedirs(folder, exist_ok=True)
     if shutil.disk_usage(folder).free < last - first:
         raise OSError("the cache has no room")

@@ -15,10 +15,11 @@ import pyarrow as pa
 from daskops.kernels.arrays import NDArray, read_only
 from daskops.kernels.memory import Workspace, allocate
 from daskops.storage.handle import Handle
-from daskops.storage.store import GLOB_CHARACTER, Entries, File, FolderTest, Store, is_hidden
+from daskops.storage.store import GLOB_CHARACTER, File, FolderTest, Matches, Store, is_hidden
 
 _HOST = socket.gethostname()
-_LONGEST_STEM = 232  # with a dot before it and a run's id after, it fills a name's 255 bytes
+# A file's name has at most 255 bytes, and a staging folder adds a dot and a run's id to this.
+_LONGEST_STEM = 232
 _EARLIER = re.compile(r"\.(.+)\.daskops-earlier")
 
 
@@ -57,7 +58,13 @@ class Disk(Store):
 
     def describe(self, path: str, status: os.stat_result) -> File:
         version = (("mtime", str(status.st_mtime_ns)),)
-        return File(self, path, status.st_size, version, (_HOST, status.st_ino))
+        return File(
+            store=self,
+            path=path,
+            size=status.st_size,
+            version=version,
+            inode=(_HOST, status.st_ino),
+        )
 
     def without_links(self, path: str) -> str:
         return os.path.realpath(path)
@@ -92,8 +99,9 @@ class Disk(Store):
                 found |= {f"{name}/{below}": own for below, own in self.walk(path, enter).items()}
         return found
 
-    def glob(self, pattern: str) -> Entries:
-        steps, fixed = pattern.split("/"), 1
+    def glob(self, pattern: str) -> Matches:
+        steps = pattern.split("/")
+        fixed = 1
         while fixed < len(steps) - 1 and os.path.isdir(self.standing("/".join(steps[: fixed + 1]))):
             fixed += 1
         paths = self._matches(self.standing("/".join(steps[:fixed]) or "/"), steps[fixed:])

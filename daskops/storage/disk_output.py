@@ -130,7 +130,8 @@ class DiskOutput(Output):
             group["attributes"] = {manifest.KEY: replace(record, files=files).as_json()}
             data = json.dumps(group, indent=1).encode()
         else:
-            name, data = manifest.NAMES[self.format], record.encode(schema)
+            name = manifest.NAMES[self.format]
+            data = record.encode(schema)
         with self.staging.create(name) as sink:
             sink.write(data)
 

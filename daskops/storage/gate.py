@@ -9,7 +9,8 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LONGEST_WAIT = 60  # seconds, in case a request hangs
+# Waiting ends after this many seconds, in case a request hangs.
+_LONGEST_WAIT = 60
 
 _changed = threading.Condition()
 _writing: Counter[str] = Counter()

@@ -76,7 +76,9 @@ class Spliced(io.RawIOBase):
     """Ranges of a file and other bytes, end to end, as a file that pyarrow can read."""
 
     def __init__(self, handle: Handle, parts: Sequence[Range | bytes]) -> None:
-        self._handle, self._parts, self._position = handle, parts, 0
+        self._handle = handle
+        self._parts = parts
+        self._position = 0
         sizes = (len(part) if isinstance(part, bytes) else part[1] - part[0] for part in parts)
         self._edges = list(accumulate(sizes, initial=0))
 
@@ -97,7 +99,8 @@ class Spliced(io.RawIOBase):
         pieces: list[Any] = []
         while 0 <= self._position < stop:
             index = bisect_right(self._edges, self._position) - 1
-            part, skip = self._parts[index], self._position - self._edges[index]
+            part = self._parts[index]
+            skip = self._position - self._edges[index]
             count = min(stop, self._edges[index + 1]) - self._position
             if isinstance(part, bytes):
                 pieces.append(part[skip : skip + count])

@@ -55,7 +55,8 @@ def _uncommitted(store: Store, folder: str, files: dict[str, File], saw_all: boo
     if not any(manifest.PART.fullmatch(name) or name in manifest.NAMES.values() for name in files):
         return set()
     present = files if saw_all else store.walk(folder, enter=lambda name: False)
-    record, label = manifest.read_manifest(present), store.label(folder)
+    record = manifest.read_manifest(present)
+    label = store.label(folder)
     if record is None:
         if any(map(manifest.run_of, files)):
             raise ValueError(

@@ -40,7 +40,8 @@ class Manifest:
         text = json.dumps(self.as_json(), indent=1)
         if schema is None:
             return text.encode()
-        sink, schema = pa.BufferOutputStream(), schema.with_metadata({KEY: text})
+        sink = pa.BufferOutputStream()
+        schema = schema.with_metadata({KEY: text})
         (pq.ParquetWriter if self.format == "parquet" else pa.ipc.new_file)(sink, schema).close()
         return sink.getvalue().to_pybytes()
 

@@ -21,7 +21,7 @@ from daskops.storage.cache import Cache
 from daskops.storage.handle import Handle, Range
 from daskops.storage.overlap import MOST_REQUESTS, overlapped
 from daskops.storage.secrets import without_credentials, without_query
-from daskops.storage.store import Entries, File, FolderTest, Store
+from daskops.storage.store import File, FolderTest, Matches, Store
 
 # The keys under which fsspec's file systems tell a file's version, the most telling first.
 _VERSION_KEYS = (
@@ -29,7 +29,8 @@ _VERSION_KEYS = (
     *("mtime", "LastModified", "last_modified", "Last-Modified", "modificationTime", "modify"),
     *("modified", "created"),
 )
-_CHEAP_GAP = 2**12  # bytes that cost less than another request's headers and handling
+# Fetching a gap of this size costs less than making another request.
+_CHEAP_GAP = 2**12
 
 
 def _spelled(version: Any) -> str:
@@ -97,7 +98,7 @@ class Remote(Store):
         }
         return {name: file for name, file in found.items() if all(map(enter, name.split("/")[:-1]))}
 
-    def glob(self, pattern: str) -> Entries:
+    def glob(self, pattern: str) -> Matches:
         self.fs.invalidate_cache()
         # Brackets are more often part of a name than a character class, so that is tried first.
         for attempt in dict.fromkeys([pattern.replace("[", "[[]"), pattern]):
@@ -157,7 +158,8 @@ def _coalesce(ranges: Iterable[Range]) -> list[Range]:
 class _RemoteHandle(Handle):
     def __init__(self, store: Remote, file: File) -> None:
         super().__init__(file)
-        self._store, self._has_asked = store, False
+        self._store = store
+        self._has_asked = False
 
     def _request(self, wanted: Range) -> NDArray:
         self._has_asked = True
@@ -173,7 +175,8 @@ class _RemoteHandle(Handle):
         arrived = [(start, data) for (start, _), data in zip(wanted, replies)]
         # No part may lie inside an earlier one, since only the nearest is looked at.
         parts = sorted([*self.fetched, *arrived], key=lambda part: (part[0], -len(part[1])))
-        kept, reach = [], 0
+        kept = []
+        reach = 0
         for start, data in parts:
             if start + len(data) > reach:
                 kept.append((start, data))

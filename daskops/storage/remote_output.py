@@ -19,9 +19,11 @@ from daskops.storage.overlap import overlapped
 from daskops.storage.remote import Remote
 
 _COPY_BUFFER = 2**24
-_LARGEST_OBJECT = 10_000 * 50 * 2**20  # S3 allows 10,000 parts, and s3fs copies 50 MiB in each
+# S3 allows 10,000 parts, and s3fs copies 50 MiB in each.
+_LARGEST_OBJECT = 10_000 * 50 * 2**20
 # How long a store's copy may take, where it goes on after the call has returned.
-_COPY_SECONDS, _SLOWEST_COPY_BYTES_A_SECOND = 30, 10**7
+_COPY_SECONDS = 30
+_SLOWEST_COPY_BYTES_A_SECOND = 10**7
 
 
 def _has_buckets(store: Remote) -> bool:
@@ -44,7 +46,8 @@ class _RemoteStaging(Staging):
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
-        fs, path = self.store.fs, f"{self.path}/{name}"
+        fs = self.store.fs
+        path = f"{self.path}/{name}"
         with gate.writing(self.run), self.store.explaining(self.label):
             _make_parent(self.store, path)
             if isinstance(fs, ArrowFSWrapper):  # its files cannot defer appearing, but they move

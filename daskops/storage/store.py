@@ -21,7 +21,7 @@ GLOB_CHARACTER = re.compile(r"[*?[]")
 # Says whether to look inside a folder of this name.
 FolderTest = Callable[[str], bool]
 # Files by path, with None for a folder.
-Entries = dict[str, "File | None"]
+Matches = dict[str, "File | None"]
 
 
 def is_hidden(name: str) -> bool:
@@ -125,7 +125,7 @@ class Store(ABC):
         """A handle, for the caller to close."""
 
     @abstractmethod
-    def glob(self, pattern: str) -> Entries:
+    def glob(self, pattern: str) -> Matches:
         """What a pattern matches, hidden files included."""
 
     def _matches(self, folder: str, steps: list[str]) -> Iterator[str]:

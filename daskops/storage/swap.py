@@ -11,7 +11,9 @@ _CURRENT_FOLDER, _EXCHANGE = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux, RENA
 def _exchange(first: str, second: str) -> bool:
     if sys.platform == "win32":
         return False
-    library, one, other = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
+    library = ctypes.CDLL(None)
+    one = os.fsencode(first)
+    other = os.fsencode(second)
     if hasattr(library, "renameat2"):
         return not library.renameat2(_CURRENT_FOLDER, one, _CURRENT_FOLDER, other, _EXCHANGE)
     return hasattr(library, "renamex_np") and not library.renamex_np(one, other, _EXCHANGE)

@@ -12,7 +12,7 @@ from fsspec.utils import tokenize
 
 from daskops.storage.overlap import overlapped
 from daskops.storage.remote import Remote
-from daskops.storage.store import GLOB_CHARACTER, Entries, File, FolderTest
+from daskops.storage.store import GLOB_CHARACTER, File, FolderTest, Matches
 
 _ERRNO_BY_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 
@@ -68,7 +68,8 @@ class Web(Remote):
         return self.describe(path, info)
 
     def children(self, folder: str) -> dict[str, str]:
-        prefix, found = folder.rstrip("/") + "/", {}
+        prefix = folder.rstrip("/") + "/"
+        found = {}
         page = urlsplit(prefix)
         for target in _Links(self.read_bytes(prefix)).targets:
             with suppress(ValueError):  # not a URL
@@ -89,7 +90,7 @@ class Web(Remote):
                 found |= {f"{name}/{below}": own for below, own in self.walk(path, enter).items()}
         return found
 
-    def glob(self, pattern: str) -> Entries:
+    def glob(self, pattern: str) -> Matches:
         fixed = GLOB_CHARACTER.split(pattern)[0].rpartition("/")[0]
         paths = list(self._matches(fixed, self.steps(pattern[len(fixed) + 1 :])))
         return dict(zip(paths, overlapped(self.stat, paths)))

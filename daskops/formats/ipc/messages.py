@@ -14,9 +14,12 @@ FILE_MAGIC, CONTINUATION = b"ARROW1", b"\xff\xff\xff\xff"
 SCHEMA, DICTIONARY, RECORD_BATCH = 1, 2, 3
 _DAMAGED = "it is damaged, or not Arrow IPC"
 _FOOTER_BLOCK = np.dtype([("start", "<i8"), ("header", "<i4"), ("", "V4"), ("body", "<i8")])
-_FIRST_READ, _LONGEST_READ, _SMALL_MESSAGE = 2**12, 2**22, 2**16
+_FIRST_READ = 2**12
+_LONGEST_READ = 2**22
+_SMALL_MESSAGE = 2**16
 _LONGEST_SCHEMA = 2**24
-_OLD_CODEC_KEY = b"ARROW:experimental_compression"  # how Arrow 0.17 marked compressed batches
+# Arrow 0.17 marked compressed batches with this key.
+_OLD_CODEC_KEY = b"ARROW:experimental_compression"
 
 _U8, _U32, _I32, _U64 = (struct.Struct(f"<{code}").unpack_from for code in "BIiQ")
 _PREFIX = struct.Struct("<II").unpack_from
@@ -80,7 +83,16 @@ def _parse(header: bytes, start: int, body: int) -> Message:
     nodes = _vector(header, at + fields[1], 16) if fields[1] else b""
     buffers = _vector(header, at + fields[2], 16) if fields[2] else b""
     is_compressed = fields[3] > 0 or _OLD_CODEC_KEY in header
-    return Message(kind, start, body, stop, rows, is_compressed, nodes, buffers)
+    return Message(
+        kind=kind,
+        start=start,
+        body=body,
+        stop=stop,
+        rows=rows,
+        is_compressed=is_compressed,
+        nodes=nodes,
+        buffers=buffers,
+    )
 
 
 class _Window:
@@ -88,7 +100,9 @@ class _Window:
 
     def __init__(self, handle: Handle, limits: Limits) -> None:
         self._handle, self._limits = handle, limits
-        self._data, self._start, self._size = b"", 0, _FIRST_READ
+        self._data = b""
+        self._start = 0
+        self._size = _FIRST_READ
 
     def _move(self, start: int, needed: int) -> None:
         is_near = 0 <= start - self._start < len(self._data) + _SMALL_MESSAGE
@@ -96,7 +110,8 @@ class _Window:
         size = max(min(self._size, self._handle.file.size - start), needed)
         held = self._handle.held_from(start)
         size = size if len(held) < needed else min(size, len(held))
-        self._data, self._start = self._handle.read(start, size).tobytes(), start
+        self._data = self._handle.read(start, size).tobytes()
+        self._start = start
 
     def message(self, start: int) -> Message | None:
         """The message at `start`, or None at the end marker."""
@@ -136,7 +151,9 @@ def is_stream(handle: Handle) -> bool:
 
 
 def stream_messages(handle: Handle, limits: Limits) -> Iterator[Message]:
-    window, position, size = _Window(handle, limits), 0, handle.file.size
+    window = _Window(handle, limits)
+    position = 0
+    size = handle.file.size
     while position < size and (message := window.message(position)):
         yield message
         position = message.stop

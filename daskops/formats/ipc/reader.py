@@ -23,7 +23,8 @@ from daskops.storage.handle import Handle, Range, Spliced
 
 # A piece's place is its batch's number, and that message's byte range.
 NUMBER, START, BODY, STOP, IS_COMPRESSED = range(PLACE, PLACE + 5)
-_SMALL_BATCH = 2**16  # copying so much costs less than handling it alone
+# Smaller batches are joined: copying them costs less than handling each alone.
+_SMALL_BATCH = 2**16
 
 
 def _joined(ranges: NDArray) -> list[Range]:

@@ -71,7 +71,8 @@ class IpcSource(Source):
         maps_memory: bool,
     ) -> None:
         """IPC has no statistics, so a filter rules out no batch."""
-        self.file, self._limits = handle.file, limits
+        self.file = handle.file
+        self._limits = limits
         self._schema, found, is_stream = _list_messages(handle, limits)
         batches = [message for message in found if message.kind == messages.RECORD_BATCH]
         others = [message for message in found if message.kind != messages.RECORD_BATCH]
@@ -80,7 +81,8 @@ class IpcSource(Source):
         self._preamble = np.array([(m.start, m.stop) for m in others]) if is_stream else None
         table = np.array([batch[1:6] for batch in batches], np.int64).reshape(-1, 5)
         self._batches = np.column_stack([np.arange(len(table)), table[:, :3], table[:, 4]])
-        self.group_rows, is_compressed = table[:, 3].copy(), table[:, 4] > 0
+        self.group_rows = table[:, 3].copy()
+        is_compressed = table[:, 4] > 0
         self._is_mapped = maps_memory and not handle.file.store.is_remote
         self.is_selected = self.group_rows > 0
         self.is_splittable = ~is_compressed & self._is_mapped
@@ -145,15 +147,19 @@ class IpcSource(Source):
 
     def counts(self, path: Path, layout: Layout) -> NDArray:
         """For one level of lists with no null, from the first and the last offset of each batch."""
-        counts, number = super().counts(path, layout), self.schema.get_field_index(path[0])
-        arrow_type, buffers = self.schema.field(number).type, self._buffers[number]
+        counts = super().counts(path, layout)
+        number = self.schema.get_field_index(path[0])
+        arrow_type = self.schema.field(number).type
+        buffers = self._buffers[number]
         is_simple = type(arrow_type) in (pa.ListType, pa.LargeListType) and len(layout.levels) == 1
         if not (is_simple and layout.is_lists and self._headers and buffers.start is not None):
             return counts
         nodes = list(accumulate((len(list(_nodes(own))) for own in self.schema.types), initial=0))
         pairs = np.frombuffer(self._headers, "<i8").reshape(len(counts), -1, 2)
-        nulls, (start, size) = pairs[:, nodes[number], 1], pairs[:, nodes[-1] + buffers.start + 1].T
-        width, body = 8 if pa.types.is_large_list(arrow_type) else 4, self._batches[:, BODY - PLACE]
+        nulls = pairs[:, nodes[number], 1]
+        (start, size) = pairs[:, nodes[-1] + buffers.start + 1].T
+        width = 8 if pa.types.is_large_list(arrow_type) else 4
+        body = self._batches[:, BODY - PLACE]
         is_sound = self.is_splittable & (nulls == 0) & (size // width > self.group_rows)
         is_sound &= (start >= 0) & (size <= self._batches[:, STOP - PLACE] - body - start)
         if not is_sound.any():  # which spares opening the file again

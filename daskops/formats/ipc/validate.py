@@ -21,7 +21,8 @@ def validate_slice(array: pa.Array) -> None:
         if ((starts < 0) | (sizes < 0) | (sizes > len(array.values) - starts)).any():
             raise ValueError("a list's offsets are damaged")
         if (is_filled := sizes > 0).any():
-            first, last = starts[is_filled].min(), (starts + sizes)[is_filled].max()
+            first = starts[is_filled].min()
+            last = (starts + sizes)[is_filled].max()
             validate_slice(array.values[int(first) : int(last)])
     elif isinstance(array, pa.FixedSizeListArray):
         size = array.type.list_size

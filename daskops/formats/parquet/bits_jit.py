@@ -40,7 +40,8 @@ def varint(data: NDArray, at: int) -> tuple[np.uint64, int]:
 def put_varint(out: NDArray, at: int, value: int) -> int:
     while value >= 0x80:
         out[at] = value & 0x7F | 0x80
-        value, at = value >> 7, at + 1
+        value = value >> 7
+        at = at + 1
     out[at] = value
     return at + 1
 
@@ -73,7 +74,8 @@ def next_run(data: NDArray, at: int, width: int, left: int) -> tuple[bool, int, 
     header, at = varint(data, at)
     if header >> u64(32):
         raise ValueError("a run is impossibly long")
-    packed, count = bool(header & u64(1)), np.int64(header >> u64(1))
+    packed = bool(header & u64(1))
+    count = np.int64(header >> u64(1))
     size = count * width if packed else (width + 7) >> 3
     count = min(count * 8 if packed else count, left)
     if at + ((count * width + 7) >> 3 if packed else size) > len(data):

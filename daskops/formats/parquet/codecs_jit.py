@@ -13,7 +13,8 @@ def snappy_prefix(data: NDArray, out: NDArray) -> int:
     _, at = varint(data, 0)
     made = 0
     while made < len(out) and at + 5 <= len(data):
-        kind, size = data[at] & 3, np.int64(data[at] >> 2)
+        kind = data[at] & 3
+        size = np.int64(data[at] >> 2)
         at += 1
         if kind == 0:
             extra = max(size - 59, 0)
@@ -28,7 +29,8 @@ def snappy_prefix(data: NDArray, out: NDArray) -> int:
         back = np.int64(little_endian(data, at, extra))
         at += extra
         if kind == 1:
-            back, size = back | (size >> 3) << 8, (size & 7) + 3
+            back = back | (size >> 3) << 8
+            size = (size & 7) + 3
         if not 0 < back <= made:
             raise ValueError("a page's Snappy data is damaged")
         for _ in range(min(size + 1, len(out) - made)):

@@ -16,11 +16,12 @@ from daskops.kernels.block import Level, no_values
 from daskops.kernels.memory import allocate, copied, rarely_marked
 from daskops.storage.handle import Handle
 
-Run = tuple[int, Span]  # a number of rows, and where one leaf has them
+RowsInSpan = tuple[int, Span]  # a number of rows, and where one leaf has them
 
 # For each physical type: the kinds of dtype that it stores, and its width.
 _PHYSICAL = {0: ("b", 1), 1: ("iu", 4), 2: ("iu", 8), 4: ("f", 4), 5: ("f", 8), 7: ("f", 2)}
-_HIGHEST_LEVEL = 62  # the levels that occur are kept as the bits of one word
+# The levels that occur in a page are kept as the bits of one word, so they must fit in it.
+_HIGHEST_LEVEL = 62
 _NO_VALUES = np.empty(0, bool)
 
 
@@ -47,20 +48,22 @@ class _LeafDecoder:
     """Decodes one leaf, some pages at each `step`."""
 
     def __init__(
-        self, handle: Handle, leaf: Leaf, runs: Sequence[Run], depth: int, limits: Limits
+        self, handle: Handle, leaf: Leaf, runs: Sequence[RowsInSpan], depth: int, limits: Limits
     ) -> None:
         self._handle, self._leaf, self._runs, self._limits = handle, leaf, runs, limits
         self._list_levels = kernel_input(np.array(leaf.list_levels, np.int64))
         self._state = np.zeros(levels.STATE_SIZE, np.int64)
         rows, entries = sum(rows for rows, _ in runs), sum(span.entries for _, span in runs)
-        outputs, size = [], 0
+        outputs = []
+        size = 0
         for room in [rows, *[entries] * depth][:depth]:
             outputs.append([size, size + room + 1, size + 1, 0])
             size += room + 1
         limits.check("block", 8 * rows)
         limits.check("block", size)  # below the rows, most of the room is never touched
         self._outputs = np.array(outputs, np.int64).reshape(depth, levels.LEVEL_SIZE)
-        self._lengths, self._is_null = allocate(size, np.int64), rarely_marked(size)
+        self._lengths = allocate(size, np.int64)
+        self._is_null = rarely_marked(size)
         self._lengths[self._outputs[:, levels.FIRST]] = 0
 
     @property
@@ -80,10 +83,8 @@ class _LeafDecoder:
             if values is None:
                 batches = pages.read_headers(handle, leaf, span, self._limits, with_levels=True)
             else:
-                batches, values.dictionary = (
-                    pages.read_pages(handle, leaf, span, self._limits),
-                    None,
-                )
+                batches = pages.read_pages(handle, leaf, span, self._limits)
+                values.dictionary = None
             for batch in batches:
                 bitmaps = np.empty((levels.BITMAPS, batch.entries // 64 + 2), np.uint64)
                 levels.decode_levels(
@@ -112,10 +113,10 @@ class _LeafDecoder:
 
 
 def decode_lengths(
-    handle: Handle, leaf: Leaf, runs: Sequence[Run], depth: int, limits: Limits
+    handle: Handle, leaf: Leaf, runs: Sequence[RowsInSpan], depth: int, limits: Limits
 ) -> Stored:
     """The first `depth` levels, from the pages' levels alone."""
-    decoder = _LeafDecoder(handle, leaf, runs, depth, limits)
+    decoder = _LeafDecoder(handle=handle, leaf=leaf, runs=runs, depth=depth, limits=limits)
     for _ in decoder.steps(None, _NO_VALUES):
         pass
     found = decoder.levels()
@@ -125,7 +126,7 @@ def decode_lengths(
 def decode(
     handle: Handle,
     leaves: Sequence[Leaf],
-    runs: Sequence[Sequence[Run]],
+    runs: Sequence[Sequence[RowsInSpan]],
     dtype: DType,
     room: int,
     limits: Limits,
@@ -136,7 +137,7 @@ def decode(
     out = allocate(room * parts, f"u{dtype.itemsize}")
     marks = [rarely_marked(room) for _ in leaves]
     decoders = [
-        _LeafDecoder(handle, leaf, own, len(leaf.list_levels), limits)
+        _LeafDecoder(handle=handle, leaf=leaf, runs=own, depth=len(leaf.list_levels), limits=limits)
         for leaf, own in zip(leaves, runs)
     ]
     word = stored_word(leaves[0], dtype)
@@ -150,7 +151,8 @@ def decode(
         behind = min(busy, key=attrgetter("slots_filled"))
         if not next(busy[behind], False):
             del busy[behind]
-    found, slots = decoders[0].levels(), decoders[0].slots_filled
+    found = decoders[0].levels()
+    slots = decoders[0].slots_filled
     for other in decoders[1:]:
         if not all(np.array_equal(a.lengths, b.lengths) for a, b in zip(found, other.levels())):
             raise ValueError("its real and imaginary parts have different lengths")

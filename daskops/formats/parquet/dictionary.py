@@ -8,8 +8,10 @@ import numpy as np
 from daskops.formats.parquet import dictionary_jit
 from daskops.kernels.arrays import NDArray
 
-_WIDEST_RANGE = 2**20  # of integers that are looked up by their distance from the least
-_HASH_TABLE_SIZES = 2**13, 2**17, 2**20  # each is given up once it is half full
+# Integers within this range of one another are looked up by their distance from the least.
+_WIDEST_RANGE = 2**20
+# Hash tables of these sizes are tried in turn. Each is given up once it is half full.
+_HASH_TABLE_SIZES = 2**13, 2**17, 2**20
 # A sample of this size has about thirty repeats even if the values are a quarter of a million.
 _SAMPLE_SIZE, _FEWEST_REPEATS = 4096, 8
 
@@ -29,7 +31,8 @@ def _bits(values: NDArray) -> NDArray:
 
 
 def _by_distance(values: NDArray, least: NDArray, span: int) -> Dictionary:
-    is_present, origin = np.zeros(span + 1, bool), _bits(least)[()]
+    is_present = np.zeros(span + 1, bool)
+    origin = _bits(least)[()]
     dictionary_jit.mark_present(_bits(values), origin, is_present)
     distances = np.flatnonzero(is_present)
     table = np.empty(span + 1, np.uint32)
@@ -41,7 +44,8 @@ def _by_distance(values: NDArray, least: NDArray, span: int) -> Dictionary:
 
 
 def _by_hash(values: NDArray, size: int) -> Dictionary | None:
-    slots, entries = np.zeros(size, np.uint32), np.empty(size // 2, _bits(values).dtype)
+    slots = np.zeros(size, np.uint32)
+    entries = np.empty(size // 2, _bits(values).dtype)
     found = dictionary_jit.collect_distinct(_bits(values), entries, slots)
     if found < 0:
         return None

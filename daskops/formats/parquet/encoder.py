@@ -24,8 +24,10 @@ from daskops.kernels.block import Level
 from daskops.kernels.memory import allocate
 
 _PAGE_BYTES = 2**20
-_MOST_ENTRIES_A_PAGE = 2**26  # a page holds whole rows, and its size must fit 31 bits
-_LEAST_SAVING = 0.01  # a page that compression shrinks by less is stored as it is, as by pyarrow
+# A page holds whole rows, and its size must fit 31 bits. pyarrow gets a column with a longer row.
+_MOST_ENTRIES_A_PAGE = 2**26
+# A page that compression shrinks by less is stored as it is, as pyarrow stores it.
+_LEAST_SAVING = 0.01
 _NO_NULLS = kernel_input(np.empty(0, bool))
 
 
@@ -161,18 +163,23 @@ class LeafChunk:
 
     def write(self, sink: BinaryIO, codec: int) -> dict[int, thrift.Value]:
         """Gives the fields of its ColumnMetaData."""
-        leaf, values, dictionary = self.leaf, self.values, None
+        leaf = self.leaf
+        values = self.values
+        dictionary = None
         if values.dtype != bool:
             dictionary = dictionary_of(values, _as_stored(np.empty(1, values.dtype)).nbytes)
-        start, full_size = sink.tell(), 0
-        encodings, places = [c.PLAIN, c.RLE], {}
+        start = sink.tell()
+        full_size = 0
+        encodings = [c.PLAIN, c.RLE]
+        places = {}
         if dictionary is not None:
             full_size += _write_page(sink, self._dictionary_page(codec, dictionary))
             encodings.append(c.RLE_DICTIONARY)
             places[11] = i64(start)
         places[9] = i64(sink.tell())
         full_size += sum(_write_page(sink, page) for page in self._data_pages(codec, dictionary))
-        entries, distinct = int(self.edges[-1, 1]), dictionary.entries if dictionary else values
+        entries = int(self.edges[-1, 1])
+        distinct = dictionary.entries if dictionary else values
         histograms = {
             2: _histogram(self.segments.repetitions, len(leaf.list_levels), entries),
             3: _histogram(self.segments.definitions, leaf.value_level, entries),
@@ -231,11 +238,12 @@ def leaf_chunks(
     for part, leaf, path in zip(parts, leaves, paths):
         if leaf.value_level not in segments:
             segments[leaf.value_level] = _segments(levels, leaf)
-        own, values = segments[leaf.value_level], kernel_input(numbers(part)[0])
+        own = segments[leaf.value_level]
+        values = kernel_input(numbers(part)[0])
         entries_a_page = _PAGE_BYTES // max(values.itemsize, 4)
         edges = np.empty(((len(values) + len(own.counts)) // entries_a_page + 2, 4), np.int64)
         edges = edges[: encoder_jit.cut_pages(own.counts, own.repetitions, entries_a_page, edges)]
         if np.diff(edges[:, 1]).max() > _MOST_ENTRIES_A_PAGE:
             return None
-        chunks.append(LeafChunk(leaf, path, values, own, edges))
+        chunks.append(LeafChunk(leaf=leaf, path=path, values=values, segments=own, edges=edges))
     return chunks

@@ -14,8 +14,10 @@ from daskops.kernels.jit import jit, jit_inline
 
 u64 = np.uint64
 
-PADDING = 32  # entries that `write_runs` may look at, and bytes that it may write, past the end
-_MOST_GROUPS = 63  # in a bit-packed run, so that its header is one byte
+# `write_runs` may look at this many entries, and write this many bytes, past the end.
+PADDING = 32
+# A bit-packed run has at most this many groups of eight, so that its header is one byte.
+_MOST_GROUPS = 63
 
 
 @jit
@@ -33,18 +35,25 @@ def descend(
     Segments are counts of items, first repetition levels and definition levels.
     """
     counts, repetitions, definitions = out
-    made, child, has_nulls = u64(0), u64(0), len(is_null) > 0
+    made = u64(0)
+    child = u64(0)
+    has_nulls = len(is_null) > 0
     for parent in range(len(parents[0])):
-        first, items = made, parents[0][parent]
+        first = made
+        items = parents[0][parent]
         if items == 0:
-            counts[made], definitions[made] = 0, parents[2][parent]
+            counts[made] = 0
+            definitions[made] = parents[2][parent]
             made += u64(1)
         for i in range(items):
-            own, place = child + u64(i), made + u64(i)
-            counts[place], repetitions[place] = lengths[own], depth
+            own = child + u64(i)
+            place = made + u64(i)
+            counts[place] = lengths[own]
+            repetitions[place] = depth
             itemless = item_level - 1 - (has_nulls and is_null[own])
             definitions[place] = value_level if lengths[own] else itemless
-        made, child = made + u64(items), child + u64(items)
+        made = made + u64(items)
+        child = child + u64(items)
         repetitions[first] = parents[1][parent]
 
 
@@ -52,14 +61,16 @@ def descend(
 def cut_pages(counts: NDArray, repetitions: NDArray, entries_a_page: int, edges: NDArray) -> int:
     """Note the segments, entries, values and rows before each page and after the last."""
     edges[0] = 0
-    found, due = 1, entries_a_page
+    found = 1
+    due = entries_a_page
     entries = values = rows = 0
     for segment in range(len(counts) + 1):
         is_end = segment == len(counts)
         if is_end or (entries >= due and repetitions[u64(segment)] == 0):
             edges[found, 0], edges[found, 1] = segment, entries
             edges[found, 2], edges[found, 3] = values, rows
-            found, due = found + 1, entries + entries_a_page
+            found = found + 1
+            due = entries + entries_a_page
             if is_end:
                 break
         count = counts[u64(segment)]
@@ -83,11 +94,13 @@ def expand(counts: NDArray, firsts: NDArray, highest: int, out: NDArray) -> None
 @jit_inline
 def _are_equal(numbers: NDArray, start: int, count: int) -> bool:
     if numbers.itemsize == 1:
-        repeated, different = u64(numbers[u64(start)]) * u64(0x0101010101010101), u64(0)
+        repeated = u64(numbers[u64(start)]) * u64(0x0101010101010101)
+        different = u64(0)
         for i in range(0, count, 8):
             different |= word_within(numbers, start + i) ^ repeated
         return different == 0
-    first, differences = numbers[u64(start)], numbers.dtype.type(0)
+    first = numbers[u64(start)]
+    differences = numbers.dtype.type(0)
     for i in range(count):
         differences = numbers.dtype.type(differences | (numbers[u64(start + i)] ^ first))
     return differences == 0
@@ -114,7 +127,9 @@ def _pack_group(numbers: NDArray, start: int, width: int, out: NDArray, at: int)
         bits |= pair << u64(held)
         put_word(out, at, bits)
         held += 2 * width
-        at, bits, held = at + (held >> 3), bits >> u64(held & ~7), held & 7
+        at = at + (held >> 3)
+        bits = bits >> u64(held & ~7)
+        held = held & 7
 
 
 @jit
@@ -134,11 +149,17 @@ def write_runs(numbers: NDArray, count: int, width: int, out: NDArray, at: int) 
                 stop += 1
             at = put_varint(out, at, (min(stop, count) - done) << 1)
             put_word(out, at, u64(numbers[done]))
-            at, done, groups = at + ((width + 7) >> 3), stop, 0
+            at = at + ((width + 7) >> 3)
+            done = stop
+            groups = 0
             continue
         if groups in (0, _MOST_GROUPS):
-            header, at, groups = at, at + 1, 0
+            header = at
+            at = at + 1
+            groups = 0
         _pack_group(numbers, done, width, out, at)
-        at, done, groups = at + width, done + 8, groups + 1
+        at = at + width
+        done = done + 8
+        groups = groups + 1
         out[u64(header)] = groups << 1 | 1
     return at

@@ -24,8 +24,10 @@ MAGIC = b"PAR1"
 _REQUIRED, _REPEATED = 0, 2
 _BYTE_ARRAY = 6
 _WIDTH_BY_PHYSICAL_TYPE = {0: 1, 1: 4, 2: 8, 3: 8, 4: 4, 5: 8, _BYTE_ARRAY: 8}
-_WIDTH_BY_CONVERTED_TYPE = {11: 1, 12: 2, 15: 1, 16: 2}  # integers of 8 and 16 bits
-_REMOTE_TAIL = 2**14  # most footers are shorter, and then come with their length
+# Integers of 8 and 16 bits are stored in 32, but decoded to their own width.
+_WIDTH_BY_CONVERTED_TYPE = {11: 1, 12: 2, 15: 1, 16: 2}
+# This much of a remote file's end is fetched first. It usually holds the whole footer.
+_REMOTE_TAIL = 2**14
 # These releases left the dictionary page's header out of a chunk's size.
 _SHORT_CHUNKS = re.compile(rb"parquet-mr( version 1\.[012]\.|$)")
 _LONGEST_DICTIONARY_HEADER = 100
@@ -110,7 +112,8 @@ class Schema:
         """Fill in the leaves and the top fields, and give each leaf's decoded width."""
         table = thrift.records(np.frombuffer(data, np.uint8), 0, LIST, (), _ELEMENT_FIELDS).tolist()
         # For each open group: the children that it has left, and its own levels.
-        left, parents = [table[0][3]], [Leaf(0, (), 0)]
+        left = [table[0][3]]
+        parents = [Leaf(0, (), 0)]
         widths, firsts = [], []
         for index, (physical, length, repetition, children, converted, *_) in enumerate(table[1:]):
             while left[-1] <= 0:
@@ -139,7 +142,8 @@ class Schema:
 
     def leaves_under(self, path: Path) -> range:
         """The numbers of the leaves under a field. Arrow and Parquet keep them in one order."""
-        leaves, arrow_type = self.top_field(path).leaves, self.arrow.field(path[0]).type
+        leaves = self.top_field(path).leaves
+        arrow_type = self.arrow.field(path[0]).type
         if count_leaves(arrow_type) != len(leaves):
             raise ValueError("its footer is damaged (its two schemas disagree)")
         first = leaves.start
@@ -174,7 +178,8 @@ class Chunks(NamedTuple):
 
 class Footer:
     def __init__(self, data: NDArray, file_size: int) -> None:
-        self._data, self._data_end = data, file_size - len(data) - 8
+        self._data = data
+        self._data_end = file_size - len(data) - 8
         with _parsing():
             fields = thrift.records(data, 0, STRUCT, (), _FILE_FIELDS, 1)[0].tolist()
             elements_at, total_rows, self._groups_at, metadata_at, writer_at = fields[:START]
@@ -230,18 +235,20 @@ class Footer:
         is_covered &= ((1 << np.clip(codec, 0, 62)) & codecs.KNOWN_CODECS) != 0
         stop = start + size
         if _SHORT_CHUNKS.match(self.writer):
-            stop, is_covered = np.minimum(stop + _LONGEST_DICTIONARY_HEADER, self._data_end), False
+            stop = np.minimum(stop + _LONGEST_DICTIONARY_HEADER, self._data_end)
+            is_covered = False
         entries = np.where(is_possible, entries, 0)
         parts = start, stop, codec, entries, is_covered, WHOLE_CHUNK, 0, 0
         spans = np.stack(np.broadcast_arrays(*parts), axis=-1)
         counts = self._counts(leaves, entries, repetitions_at, definitions_at)
         nbytes = self._decoded_bytes(leaves, entries, counts, np.maximum(text_bytes, full_size))
-        return Chunks(leaves, spans, nbytes, counts, faults)
+        return Chunks(leaves=leaves, spans=spans, nbytes=nbytes, counts=counts, faults=faults)
 
     def _decoded_bytes(
         self, leaves: NDArray, entries: NDArray, counts: NDArray, text_bytes: NDArray
     ) -> NDArray:
-        depths, rows = self.schema.depths[leaves], self.group_rows[:, None].astype(float)
+        depths = self.schema.depths[leaves]
+        rows = self.group_rows[:, None].astype(float)
         slots = np.maximum(entries, 0).astype(float)
         if counts.shape[-1]:
             known = counts[:, np.arange(len(leaves)), np.maximum(depths - 1, 0)]
@@ -255,12 +262,14 @@ class Footer:
     ) -> NDArray:
         """From the level histograms, where there are any and they add up."""
         deepest = int(self.schema.depths[leaves].max(initial=0))
-        counts, rows = np.full((*entries.shape, deepest), UNKNOWN), self.group_rows[:, None]
+        counts = np.full((*entries.shape, deepest), UNKNOWN)
+        rows = self.group_rows[:, None]
         alike: dict[Leaf, list[int]] = {}
         for column in np.flatnonzero(self.schema.depths[leaves]).tolist():
             alike.setdefault(self.schema.leaves[leaves[column]], []).append(column)
         for (_, list_levels, value_level), own in alike.items():
-            depth, total = len(list_levels), entries[:, own]
+            depth = len(list_levels)
+            total = entries[:, own]
             definitions, size = thrift.int_lists(
                 self._data, definitions_at[:, own], value_level + 1
             )

@@ -40,7 +40,9 @@ class PageIndex(NamedTuple):
 
         With `from_row_start`, none begins inside a row: pyarrow could not read it.
         """
-        starts, stops, before = edges[:-1], edges[1:], self.rows_before
+        starts = edges[:-1]
+        stops = edges[1:]
+        before = self.rows_before
         first = np.searchsorted(before, starts, side="right") - 1
         if from_row_start:
             clean = np.flatnonzero(~self.begins_inside_row)
@@ -64,8 +66,12 @@ def index_pages(
     handle: Handle, leaf: Leaf, chunk: Span, rows: int, wanted: NDArray, stride: int, limits: Limits
 ) -> PageIndex:
     """Marks are at each page's first row, at `wanted` rows, and about `stride` entries apart."""
-    depth, list_levels = len(leaf.list_levels), kernel_input(np.array(leaf.list_levels, np.int64))
-    tables, page_rows, marks, dictionary = [], [], [], None
+    depth = len(leaf.list_levels)
+    list_levels = kernel_input(np.array(leaf.list_levels, np.int64))
+    tables = []
+    page_rows = []
+    marks = []
+    dictionary = None
     totals = np.zeros(depth + 1, np.int64)
     for found in pages.read_headers(handle, leaf, chunk, limits, with_levels=depth > 0):
         is_dictionary = found.table[:, c.KIND] == c.DICTIONARY
@@ -84,10 +90,19 @@ def index_pages(
     table = np.concatenate(tables)
     if depth:
         before, inside = np.concatenate(page_rows).T
-        rows_before, all_marks = np.append(before, totals[0]), np.vstack([*marks, totals])
+        rows_before = np.append(before, totals[0])
+        all_marks = np.vstack([*marks, totals])
     else:
-        rows_before, inside = offsets_of(table[:, c.ENTRIES]), np.zeros(len(table))
+        rows_before = offsets_of(table[:, c.ENTRIES])
+        inside = np.zeros(len(table))
         all_marks = np.union1d(rows_before, wanted)[:, None]
     if rows_before[-1] != rows or inside[0]:
         raise ValueError("its pages hold other rows than its footer says")
-    return PageIndex(chunk, table, dictionary, rows_before, inside.astype(bool), all_marks)
+    return PageIndex(
+        chunk=chunk,
+        table=table,
+        dictionary=dictionary,
+        rows_before=rows_before,
+        begins_inside_row=inside.astype(bool),
+        marks=all_marks,
+    )

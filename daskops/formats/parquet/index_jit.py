@@ -30,7 +30,10 @@ def mark_rows(
     `page_rows` gets the rows that start before a page, and whether it begins inside one. Gives the
     number of marks.
     """
-    depth, most, found, next_wanted = len(list_levels), 0, 0, 0
+    depth = len(list_levels)
+    most = 0
+    found = 0
+    next_wanted = 0
     for page in table:
         most = max(most, page[c.ENTRIES])
     bitmaps = np.empty((depth + 2, (most >> 6) + 2), np.uint64)
@@ -41,7 +44,8 @@ def mark_rows(
         start, middle, at = find_levels(unpacked, table[line], depth, value_level)
         repetition, definition = unpacked[start:middle], unpacked[at : table[line, c.VALUES]]
         mark_below(repetition, count, depth, np.int64(1), starts)
-        page_rows[line, 0], page_rows[line, 1] = totals[0], ~starts[0] & u64(1)
+        page_rows[line, 0] = totals[0]
+        page_rows[line, 1] = ~starts[0] & u64(1)
         for level in range(depth):
             items = bitmaps[level + 1]
             mark_below(definition, count, value_level, list_levels[level], itemless)
@@ -49,7 +53,9 @@ def mark_rows(
                 mark_below(repetition, count, depth, level + 2, items)
             for index in range(words):
                 items[index] = (items[index] if level + 1 < depth else ~u64(0)) & ~itemless[index]
-        counted, due, row = 0, 0, totals[0]
+        counted = 0
+        due = 0
+        row = totals[0]
         for index in range(words):
             own = starts[index]
             rows = np.int64(count_ones(own))
@@ -66,9 +72,12 @@ def mark_rows(
                     for level in range(depth + 1):
                         totals[level] += count_marks(bitmaps[level], counted, entry)
                         marks[found, level] = totals[level]
-                    counted, due, found = entry, entry + stride, found + 1
+                    counted = entry
+                    due = entry + stride
+                    found = found + 1
                 next_wanted += is_wanted
-                own, row = own & (own - u64(1)), row + 1
+                own = own & (own - u64(1))
+                row = row + 1
         for level in range(depth + 1):
             totals[level] += count_marks(bitmaps[level], counted, count)
     return found

@@ -54,7 +54,8 @@ def mark_below(data: NDArray, count: int, highest: int, below: int, bits: NDArra
     width = 0
     while highest >> width:
         width += 1
-    mask, seen = u64((1 << width) - 1), u64(1) << u64(highest)
+    mask = u64((1 << width) - 1)
+    seen = u64(1) << u64(highest)
     at = done = np.int64(0)  # for a literal, numba would compile `next_run` twice
     while done < count and highest:
         packed, length, start, at = next_run(data, at, width, count - done)
@@ -73,15 +74,19 @@ def mark_below(data: NDArray, count: int, highest: int, below: int, bits: NDArra
             for first in range(0, length, 32):
                 levels = word(data, start + (first >> 2))
                 used = _EVEN_BITS >> u64(2 * max(first + 32 - length, 0))
-                low, high = levels & used, levels >> u64(1) & used
-                zero, one, two = used & ~(high | low), low & ~high, high & ~low
+                low = levels & used
+                high = levels >> u64(1) & used
+                zero = used & ~(high | low)
+                one = low & ~high
+                two = high & ~low
                 some = zero | (one if below > 1 else u64(0)) | (two if below > 2 else u64(0))
                 _set_bits(bits, done + first, _squeeze(some))
                 seen |= u64(zero != 0) | u64(one != 0) << u64(1) | u64(two != 0) << u64(2)
                 seen |= u64(high & low != 0) << u64(3)
         else:
             for first in range(0, length, 8):
-                levels, some = word(data, start + (first >> 3) * width), u64(0)
+                levels = word(data, start + (first >> 3) * width)
+                some = u64(0)
                 for i in range(min(length - first, 8)):
                     level = levels >> u64(i * width) & mask
                     some |= u64(level < u64(below)) << u64(i)
@@ -104,7 +109,9 @@ def _within(index: int, low: int, high: int) -> np.uint64:
 def count_marks(bits: NDArray, low: int, high: int) -> int:
     if low >= high:
         return 0
-    first, last, total = low >> 6, (high - 1) >> 6, 0
+    first = low >> 6
+    last = (high - 1) >> 6
+    total = 0
     for index in range(first + 1, last):
         total += np.int64(count_ones(bits[u64(index)]))
     total += np.int64(count_ones(bits[first] & _within(first, low, high)))
@@ -131,17 +138,23 @@ def _measure_lists(
     starts: NDArray, items: NDArray, low: int, high: int, lengths: NDArray, place: int
 ) -> None:
     """Count the items from each start to the next. Those before the first go to the last list."""
-    last, before, total = u64(place - 1), -lengths[place - 1], 0
+    last = u64(place - 1)
+    before = -lengths[place - 1]
+    total = 0
     for index in range(low >> 6, (high + 63) >> 6):
-        own_starts, own_items = starts[u64(index)], items[u64(index)]
+        own_starts = starts[u64(index)]
+        own_items = items[u64(index)]
         if index << 6 < low or (index << 6) + 64 > high:
             inside = _within(index, low, high)
-            own_starts, own_items = own_starts & inside, own_items & inside
+            own_starts = own_starts & inside
+            own_items = own_items & inside
         while own_starts:
             lower = own_starts - u64(1)
             here = total + np.int64(count_ones(own_items & lower & ~own_starts))
             lengths[last] = here - before
-            last, before, own_starts = last + u64(1), here, own_starts & lower
+            last = last + u64(1)
+            before = here
+            own_starts = own_starts & lower
         total += np.int64(count_ones(own_items))
     lengths[last] = total - before
 
@@ -173,12 +186,15 @@ def find_levels(
     prefix = 4 if page[c.KIND] == c.DATA_V1 else 0
     size = page[c.REPETITION_SIZE]
     if prefix and depth:
-        size, at = np.int64(little_endian(source, at, prefix)), at + prefix
-    start, middle = at, at + size
+        size = np.int64(little_endian(source, at, prefix))
+        at = at + prefix
+    start = at
+    middle = at + size
     at = middle
     size = page[c.DEFINITION_SIZE]
     if prefix and value_level:
-        size, at = np.int64(little_endian(source, at, prefix)), at + prefix
+        size = np.int64(little_endian(source, at, prefix))
+        at = at + prefix
     if at + size > stop:
         raise ValueError("a page's levels are longer than the page")
     page[c.VALUES] = at + size
@@ -188,7 +204,8 @@ def find_levels(
 @jit_leaf
 def _wanted_entries(starts: NDArray, count: int, depth: int, state: NDArray) -> tuple[int, int]:
     """The entries of a page that belong to the wanted rows."""
-    begun, left = state[ROWS_BEGUN], state[ROWS_WANTED] - state[ROWS_BEGUN]
+    begun = state[ROWS_BEGUN]
+    left = state[ROWS_WANTED] - state[ROWS_BEGUN]
     if depth:
         rows = count_marks(starts, np.int64(0), count)
         low = _find_mark(starts, count, -begun) if begun <= 0 else 0
@@ -226,10 +243,13 @@ def decode_levels(
     starts, items, absent, spare = bitmaps[0], bitmaps[1], bitmaps[2], bitmaps[3]
     for line in range(len(table)):
         page = table[line]
-        count, page[c.TAKE], page[c.SLOTS] = page[c.ENTRIES], 0, 0
+        count = page[c.ENTRIES]
+        page[c.TAKE] = 0
+        page[c.SLOTS] = 0
         if page[c.KIND] == c.DICTIONARY or not count:
             continue
-        source, words = unpacked if page[c.IS_UNPACKED] else data, (count + 63) >> 6
+        source = unpacked if page[c.IS_UNPACKED] else data
+        words = (count + 63) >> 6
         start, middle, at = find_levels(source, page, depth, value_level)
         repetition, definition = source[start:middle], source[at : page[c.VALUES]]
         mark_below(repetition, count, depth, np.int64(1), starts)
@@ -237,10 +257,12 @@ def decode_levels(
         if low == high:
             continue
         seen = mark_below(definition, count, value_level, value_level, absent)
-        for index in range(0 if depth else words):
-            items[index] = ALL
+        if not (depth):
+            for index in range(words):
+                items[index] = ALL
         for level in range(len(outputs)):
-            output, item_level = outputs[level], list_levels[level]
+            output = outputs[level]
+            item_level = list_levels[level]
             if level:
                 starts, items = items, starts
             itemless = absent
@@ -265,12 +287,16 @@ def decode_levels(
                 output[HAS_NULL] |= _flag(starts, spare, low, high, is_null, output[NEXT])
             output[NEXT] += lists
         if wants_values:
-            slots, first = count_marks(items, low, high), state[SLOTS_FILLED]
+            slots = count_marks(items, low, high)
+            first = state[SLOTS_FILLED]
             if first + slots > len(missing):
                 raise ValueError("it has more values than its metadata promised")
             before, among = count_marks(absent, np.int64(0), low), count_marks(absent, low, high)
-            page[c.PASS], page[c.TAKE] = low - before, high - low - among
+            page[c.PASS] = low - before
+            page[c.TAKE] = high - low - among
             page[c.TOTAL] = count - before - among - count_marks(absent, high, count)
-            page[c.FIRST_SLOT], page[c.SLOTS], state[SLOTS_FILLED] = first, slots, first + slots
+            page[c.FIRST_SLOT] = first
+            page[c.SLOTS] = slots
+            state[SLOTS_FILLED] = first + slots
             if page[c.TAKE] < slots:
                 state[HAS_MISSING] |= _flag(items, absent, low, high, missing, first)

@@ -16,11 +16,15 @@ from daskops.kernels.arrays import NDArray, read_only
 from daskops.kernels.memory import Workspace, allocate
 from daskops.storage.handle import Handle
 
-_WINDOW = 2**20  # few enough bytes to stay in the processor's cache until they are decoded
-_REMOTE_WINDOW = 2**24  # enough bytes to be worth a round trip
+# Pages are read this much at a time, so that they are still in the cache when they are decoded.
+_WINDOW = 2**20
+# A request to a server gets this much, so that its round trip costs little beside it.
+_REMOTE_WINDOW = 2**24
 _MOST_PAGES = 512
-_HEADER_GUESS, _LONGEST_HEADER = 2**10, 2**24
-_SMALL_PAGE = 2**15  # reading so much costs less than a call that skips it
+_HEADER_GUESS = 2**10
+_LONGEST_HEADER = 2**24
+# A smaller page is read whole: another call to skip its values would cost more.
+_SMALL_PAGE = 2**15
 
 # The header's own fields, and then those of a V1 page, a dictionary and a V2 page.
 _HEADER_FIELDS = field_paths(
@@ -128,7 +132,8 @@ class _Reader(_Walker):
         return max(16 * len(data), _HEADER_GUESS)
 
     def pages(self, codec: int) -> Iterator[Pages]:
-        table, data = np.empty((_MOST_PAGES, c.PAGE_COLUMNS), np.int64), _NOTHING
+        table = np.empty((_MOST_PAGES, c.PAGE_COLUMNS), np.int64)
+        data = _NOTHING
         packed, plain = Workspace(), Workspace()
         most_unpacked = 0 if codec == codecs.UNCOMPRESSED else _WINDOW
         while self.has_more():
@@ -138,12 +143,14 @@ class _Reader(_Walker):
                 data = self._read_more(self._size_of_next(data, table[0], fault), packed)
                 continue
             self._limits.check("page", largest)
-            taken, unpacked = table[:count], plain.take(size)
-            for page in taken.tolist() if size or has_checksum else ():
-                body = data[page[c.BODY] : page[c.STOP]]
-                _verify(page, body)
-                if page[c.IS_UNPACKED]:
-                    _unpack(page, body, codec, unpacked[page[c.CONTENT] : page[c.CONTENT_STOP]])
+            taken = table[:count]
+            unpacked = plain.take(size)
+            if size or has_checksum:
+                for page in taken.tolist():
+                    body = data[page[c.BODY] : page[c.STOP]]
+                    _verify(page, body)
+                    if page[c.IS_UNPACKED]:
+                        _unpack(page, body, codec, unpacked[page[c.CONTENT] : page[c.CONTENT_STOP]])
             used = int(table[count - 1, c.STOP])
             self._advance(used, entries)
             unpacked.setflags(write=False)
@@ -158,8 +165,19 @@ def read_pages(handle: Handle, leaf: Leaf, span: Span, limits: Limits) -> Iterat
     """
     if span.dictionary_stop:
         start, stop = span.dictionary_start, span.dictionary_stop
-        yield next(_Reader(handle, leaf, start, stop, 1, limits).pages(span.codec))
-    yield from _Reader(handle, leaf, span.start, span.stop, span.entries, limits).pages(span.codec)
+        yield next(
+            _Reader(
+                handle=handle, leaf=leaf, start=start, stop=stop, entries=1, limits=limits
+            ).pages(span.codec)
+        )
+    yield from _Reader(
+        handle=handle,
+        leaf=leaf,
+        start=span.start,
+        stop=span.stop,
+        entries=span.entries,
+        limits=limits,
+    ).pages(span.codec)
 
 
 def _v1_levels_size(start: NDArray, leaf: Leaf) -> int:
@@ -172,7 +190,8 @@ def _v1_levels_size(start: NDArray, leaf: Leaf) -> int:
 
 def _levels_of(handle: Handle, leaf: Leaf, page: list[int], offset: int, codec: int) -> NDArray:
     """A page's levels, reading and decompressing as little else as can be."""
-    body, size = offset + page[c.BODY], page[c.STOP] - page[c.BODY]
+    body = offset + page[c.BODY]
+    size = page[c.STOP] - page[c.BODY]
     codec = codec if page[c.IS_COMPRESSED] else codecs.UNCOMPRESSED
     if page[c.CHECKSUM] != ABSENT:
         _verify(page, handle.read(body, size))
@@ -190,7 +209,8 @@ def _levels_of(handle: Handle, leaf: Leaf, page: list[int], offset: int, codec: 
         wanted = 2 * end
     whole = handle.read(body, size)
     if codec != codecs.UNCOMPRESSED:
-        data, whole = whole, allocate(page[c.FULL_SIZE], np.uint8)
+        data = whole
+        whole = allocate(page[c.FULL_SIZE], np.uint8)
         _unpack(page, data, codec, whole)
     return whole[: _v1_levels_size(whole, leaf)]
 
@@ -199,14 +219,23 @@ def read_headers(
     handle: Handle, leaf: Leaf, span: Span, limits: Limits, with_levels: bool = False
 ) -> Iterator[Pages]:
     """The span's pages without their values, and without their levels too unless asked."""
-    walker = _Walker(handle, leaf, span.start, span.stop, span.entries, limits)
+    walker = _Walker(
+        handle=handle,
+        leaf=leaf,
+        start=span.start,
+        stop=span.stop,
+        entries=span.entries,
+        limits=limits,
+    )
     is_remote = handle.file.store.is_remote
     size = _REMOTE_WINDOW if is_remote else _HEADER_GUESS
     lines: list[list[int]] = []
-    contents, held = [], 0
+    contents = []
+    held = 0
     while walker.has_more():
         data, table = walker.look(size)
-        found, offset = table.tolist(), walker.position
+        found = table.tolist()
+        offset = walker.position
         if len(found) > 1 and found[-1][c.STOP] > len(data):
             del found[-1]  # its body comes with the next bytes
         for page in found:
@@ -229,7 +258,9 @@ def read_headers(
         if held > 4 * _WINDOW or len(lines) > _MOST_PAGES or not walker.entries_left:
             unpacked = np.frombuffer(b"".join(contents), np.uint8)
             yield Pages(np.array(lines), _NOTHING, unpacked, max(own[c.ENTRIES] for own in lines))
-            lines, contents, held = [], [], 0
+            lines = []
+            contents = []
+            held = 0
 
 
 def check_claims(handle: Handle, leaf: Leaf, span: Span, limits: Limits) -> None:

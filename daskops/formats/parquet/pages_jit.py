@@ -39,7 +39,8 @@ def read_headers(
         if end < 0:
             fault = CUT_SHORT if end == CUT_SHORT else MALFORMED
             break
-        found, page = fields[0], table[count]
+        found = fields[0]
+        page = table[count]
         kind, full_size, size = found[0], found[1], found[2]
         entries = encoding = repetition_size = definition_size = 0
         is_compressed = True
@@ -53,7 +54,9 @@ def read_headers(
             entries, encoding = found[8], found[9]
         elif kind == c.DATA_V2:
             entries, encoding = found[10], found[11]
-            definition_size, repetition_size, is_compressed = found[12], found[13], found[14] != 0
+            definition_size = found[12]
+            repetition_size = found[13]
+            is_compressed = found[14] != 0
         largest = max(size, full_size, entries, repetition_size, definition_size)
         if min(kind, size, full_size, entries, repetition_size, definition_size) < 0:
             fault = MALFORMED
@@ -61,11 +64,17 @@ def read_headers(
         if largest >= 2**31 or repetition_size + definition_size > min(size, full_size):
             fault = MALFORMED
             break
-        page[c.KIND], page[c.HEADER], page[c.BODY], page[c.STOP] = kind, at, end, end + size
-        page[c.FULL_SIZE], page[c.CHECKSUM] = full_size, found[3]
+        page[c.KIND] = kind
+        page[c.HEADER] = at
+        page[c.BODY] = end
+        page[c.STOP] = end + size
+        page[c.FULL_SIZE] = full_size
+        page[c.CHECKSUM] = found[3]
         page[c.ENTRIES], page[c.ENCODING], page[c.IS_COMPRESSED] = entries, encoding, is_compressed
         page[c.REPETITION_SIZE], page[c.DEFINITION_SIZE] = repetition_size, definition_size
-        page[c.IS_UNPACKED], page[c.CONTENT], page[c.CONTENT_STOP] = 0, end, end + size
+        page[c.IS_UNPACKED] = 0
+        page[c.CONTENT] = end
+        page[c.CONTENT_STOP] = end + size
         # Besides the page, its entries need memory: four bytes in a dictionary, and else four bits.
         room = entries * 4 if kind == c.DICTIONARY else entries // 2
         page[c.CLAIMED] = max(size, full_size, room)
@@ -76,14 +85,17 @@ def read_headers(
             if end + size > len(data) or (count and (differs or is_full or kind == c.DICTIONARY)):
                 break
             if is_packed:
-                page[c.IS_UNPACKED], page[c.CONTENT] = 1, unpacked
+                page[c.IS_UNPACKED] = 1
+                page[c.CONTENT] = unpacked
                 unpacked += full_size
                 page[c.CONTENT_STOP] = unpacked
             elif size != full_size:
                 raise ValueError("a page's size is not what its header says")
-        claimed, has_checksum = max(claimed, page[c.CLAIMED]), has_checksum or found[3] != ABSENT
+        claimed = max(claimed, page[c.CLAIMED])
+        has_checksum = has_checksum or found[3] != ABSENT
         taken += 0 if kind == c.DICTIONARY else entries
-        at, count = end + size, count + 1
+        at = end + size
+        count = count + 1
         if at >= len(data):
             break
     return count, fault, taken, unpacked, has_checksum, claimed

@@ -67,7 +67,7 @@ class ParquetReader(ColumnReader):
             contents.append(reader._read(handle, pieces, depth))
         return contents
 
-    def _runs(self, pieces: list[list[int]]) -> list[list[decoder.Run]]:
+    def _runs(self, pieces: list[list[int]]) -> list[list[decoder.RowsInSpan]]:
         """Each leaf's runs."""
         runs = [[(piece[ROWS], span) for span in _spans(piece)] for piece in pieces]
         if not all(span.is_covered for own in runs for _, span in own):
@@ -141,14 +141,22 @@ class ParquetReader(ColumnReader):
             nbytes = counts[:, -1] * value_bytes + 8.0 * first.marks[:, :-1].sum(axis=1)
         else:
             marks = np.unique(np.concatenate([index.marks[:, 0] for index in indexes]))
-            counts, nbytes = np.empty((len(marks), 0), np.int64), np.zeros(len(marks))
+            counts = np.empty((len(marks), 0), np.int64)
+            nbytes = np.zeros(len(marks))
             for index in indexes:
                 running = np.concatenate([[0], index.page_bytes().cumsum()])
                 nbytes += np.interp(marks, index.rows_before, running)
             # Pages show where the bytes are, and the footer how many there are.
             nbytes *= max(group[ROW_BYTES] * group[ROWS] / max(nbytes[-1], 1), 1)
         shares_dearly = first.table[:, c.FULL_SIZE].max() > max(blocksize, 2**22)
-        return Survey(marks, counts, nbytes, first.rows_before, bool(shares_dearly), indexes)
+        return Survey(
+            rows=marks,
+            counts=counts,
+            nbytes=nbytes,
+            free_cuts=first.rows_before,
+            shares_dearly=bool(shares_dearly),
+            pages=indexes,
+        )
 
     def places(self, handle: Handle, group: NDArray, survey: Survey, edges: NDArray) -> NDArray:
         places = super().places(handle, group, survey, edges)
@@ -174,7 +182,9 @@ class ParquetReader(ColumnReader):
             if not self.reads_levels:
                 raise Unsupported
             span = self._runs([group.tolist()])[0][0][1]._replace(skip=0)
-            shape, rows, depth = None, 0, len(self.layout.levels)
+            shape = None
+            rows = 0
+            depth = len(self.layout.levels)
             while shape is None and rows < group[GROUP_ROWS]:
                 rows = min(max(16 * rows, _FIRST_ROWS_OBSERVED), int(group[GROUP_ROWS]))
                 runs = [(rows, span)]

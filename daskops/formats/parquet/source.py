@@ -32,7 +32,9 @@ class ParquetSource(Source):
         only_pyarrow: bool,
     ) -> None:
         """Only the top-level columns that are wanted can be read afterwards."""
-        self.file, self._limits, self._only_pyarrow = handle.file, limits, only_pyarrow
+        self.file = handle.file
+        self._limits = limits
+        self._only_pyarrow = only_pyarrow
         try:
             data = footer.read_footer(handle, limits)
         except ValueError:
@@ -67,9 +69,11 @@ class ParquetSource(Source):
         for leaf in self._schema.leaves_under(path):
             if fault := self._chunks.faults.get(leaf):
                 raise ValueError(fault)
-        own, first = self._columns(path), self._schema.leaves_under(path).start
+        own = self._columns(path)
+        first = self._schema.leaves_under(path).start
         row_bytes = self._chunks.nbytes[:, own].sum(axis=1) / np.maximum(self.group_rows, 1)
-        depth, slots = self._schema.depths[first], self.group_rows
+        depth = self._schema.depths[first]
+        slots = self.group_rows
         if depth:
             slots = self._chunks.counts[:, own.start, depth - 1]
         spans = self._chunks.spans[:, own].reshape(
@@ -109,7 +113,8 @@ class ParquetSource(Source):
         return dtype if fits else None
 
     def reader(self, path: Path, layout: Layout | None, for_arrow: bool) -> ColumnReader:
-        top, leaves = self._schema.top_field(path), self._schema.leaves_under(path)
+        top = self._schema.top_field(path)
+        leaves = self._schema.leaves_under(path)
         parts = layout.parts if layout else None
         names = innermost_type(self.field(path).type).names if parts else None
         pyarrow = PyarrowColumn(

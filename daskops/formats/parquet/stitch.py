@@ -63,7 +63,8 @@ class WrittenChunk:
     """A column chunk in a file of one row group that is in memory."""
 
     def __init__(self, file: pa.Buffer, chunk: Value) -> None:
-        self._file, self._fields = file, thrift.fields_of(thrift.fields_of(chunk)[3])
+        self._file = file
+        self._fields = thrift.fields_of(thrift.fields_of(chunk)[3])
 
     def write(self, sink: BinaryIO) -> Fields:
         places = {
@@ -71,7 +72,8 @@ class WrittenChunk:
             for field in (_DATA_PAGE, _DICTIONARY_PAGE)
             if field in self._fields
         }
-        start, size = min(places.values()), thrift.number_of(self._fields[_SIZE])
+        start = min(places.values())
+        size = thrift.number_of(self._fields[_SIZE])
         shift = sink.tell() - start
         sink.write(np.frombuffer(self._file, np.uint8, size, start).data)
         return self._fields | {field: i64(place + shift) for field, place in places.items()}

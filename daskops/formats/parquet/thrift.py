@@ -45,7 +45,9 @@ def binary_at(data: NDArray, at: int) -> bytes:
     """The bytes at a position that `records` gave; none if the field is absent."""
     size = shift = 0
     while 0 <= at < len(data) and shift < 35:
-        size, shift, at = size | (int(data[at]) & 0x7F) << shift, shift + 7, at + 1
+        size = size | (int(data[at]) & 0x7F) << shift
+        shift = shift + 7
+        at = at + 1
         if data[at - 1] < 0x80:
             return data[at : at + size].tobytes()
     return b""
@@ -94,7 +96,8 @@ def list_of(kind: int, elements: Sequence[Value]) -> Value:
 
 def struct(fields: Mapping[int, Value | None]) -> Value:
     """A struct of the fields that are not None, by id."""
-    out, last = bytearray(), 0
+    out = bytearray()
+    last = 0
     for number, value in sorted(fields.items()):
         if value is not None:
             is_near = number - last < 16
@@ -111,7 +114,9 @@ def _varint_at(data: bytes, at: int) -> tuple[int, int]:
     """A number, and the position after it."""
     number = shift = 0
     while data[at] >= 0x80:
-        number, shift, at = number | (data[at] & 0x7F) << shift, shift + 7, at + 1
+        number = number | (data[at] & 0x7F) << shift
+        shift = shift + 7
+        at = at + 1
     return number | data[at] << shift, at + 1
 
 
@@ -130,15 +135,22 @@ def structs_of(value: Value) -> list[Value]:
 
 
 def fields_of(value: Value) -> dict[int, Value]:
-    data, array = value.data, np.frombuffer(value.data, np.uint8)
-    fields, number, at = {}, 0, 0
-    no_paths, no_table = field_paths(), np.empty((0, 2), np.int64)
+    data = value.data
+    array = np.frombuffer(value.data, np.uint8)
+    fields = {}
+    number = 0
+    at = 0
+    no_paths = field_paths()
+    no_table = np.empty((0, 2), np.int64)
     while data[at]:
-        step, kind, at = data[at] >> 4, data[at] & 15, at + 1
+        step = data[at] >> 4
+        kind = data[at] & 15
+        at = at + 1
         number += step
         if not step:
             doubled, at = _varint_at(data, at)
             number = doubled >> 1
         stop = at if kind <= wire.FALSE else wire.walk(array, at, kind, -2, no_paths, no_table)[0]
-        fields[number], at = Value(kind, data[at:stop]), stop
+        fields[number] = Value(kind, data[at:stop])
+        at = stop
     return fields

@@ -8,19 +8,23 @@ from daskops.kernels.jit import jit, jit_inline
 
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT, UUID = range(1, 14)
 MAX_DEPTH = 32
-FIELD_IDS = 32  # a path of field ids is written as the digits of one number in this base
+# A path of field ids is written as the digits of one number in this base.
+FIELD_IDS = 32
 ABSENT = -(2**63)
-CUT_SHORT, MALFORMED = -1, -2
+CUT_SHORT = -1
+MALFORMED = -2
 
 
 @jit_inline
 def _varint(data: NDArray, at: int) -> tuple[np.uint64, int]:
     """A number and the position after it, which is past the data's end if it is not whole."""
-    value, shift = np.uint64(0), 0
+    value = np.uint64(0)
+    shift = 0
     while at < len(data) and shift < 70:
         byte = data[np.uint64(at)]
         value |= np.uint64(byte & 0x7F) << np.uint64(shift)
-        at, shift = at + 1, shift + 7
+        at = at + 1
+        shift = shift + 7
         if byte < 0x80:
             return value, at
     return value, len(data) + 1
@@ -39,7 +43,11 @@ def walk(
     # For each open struct or list: its path; its last field id, or the elements that it has left;
     # and the type of those.
     stack = np.empty((MAX_DEPTH, 3), np.int64)
-    depth, count, path, in_list, width = -1, 0, 0, True, len(paths)
+    depth = -1
+    count = 0
+    path = 0
+    in_list = True
+    width = len(paths)
     while True:
         value = at
         if I16 <= kind <= I64:
@@ -56,7 +64,9 @@ def walk(
             return MALFORMED, count
         else:
             depth += 1
-            stack[depth, 0], stack[depth, 1], stack[depth, 2] = path, 0, 0
+            stack[depth, 0] = path
+            stack[depth, 1] = 0
+            stack[depth, 2] = 0
             if kind == STRUCT and path == record:
                 if count < len(table):
                     for column in range(width + 2):
@@ -65,7 +75,8 @@ def walk(
             elif kind != STRUCT:
                 if at >= len(data):
                     return CUT_SHORT, count
-                stack[depth, 1], stack[depth, 2] = data[at] >> 4, max(data[at] & 15, 1)
+                stack[depth, 1] = data[at] >> 4
+                stack[depth, 2] = max(data[at] & 15, 1)
                 at += 1
                 if stack[depth, 1] == 15:
                     raw, at = _varint(data, at)
@@ -91,7 +102,8 @@ def walk(
                 if at == len(data):
                     return CUT_SHORT, count
                 byte = np.int64(data[at])
-                at, kind = at + 1, byte & 15
+                at = at + 1
+                kind = byte & 15
                 if kind:
                     field = stack[depth, 1] + (byte >> 4)
                     if byte >> 4 == 0:
@@ -113,7 +125,8 @@ def read_int_lists(data: NDArray, positions: NDArray, out: NDArray, sizes: NDArr
         at = positions[line]
         if not 0 <= at < len(data) or not I16 <= data[at] & 15 <= I64:
             continue
-        size, at = np.int64(data[at] >> 4), at + 1
+        size = np.int64(data[at] >> 4)
+        at = at + 1
         if size == 15:
             raw, at = _varint(data, at)
             size = np.int64(min(raw, np.uint64(len(data))))

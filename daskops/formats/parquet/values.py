@@ -37,7 +37,8 @@ class ValueDecoder:
         self.dictionary = read_only(copied(entries, self._out.dtype))
 
     def _decode(self, pages: Pages, encoding: int) -> None:
-        arguments, is_bool = (pages.data, pages.unpacked, pages.table), self._word.kind == "b"
+        arguments = (pages.data, pages.unpacked, pages.table)
+        is_bool = self._word.kind == "b"
         if encoding in DICTIONARY_ENCODINGS:
             if self.dictionary is None:
                 raise ValueError("a page lacks its dictionary")

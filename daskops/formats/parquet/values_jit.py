@@ -23,12 +23,15 @@ def _look_up(data: NDArray, width: int, skip: int, dictionary: NDArray, out: NDA
     if not 0 <= width <= 32:
         raise ValueError("dictionary indices are impossibly wide")
     mask, size = u64((1 << width) - 1), u64(len(dictionary))
-    at, done = np.int64(0), -skip
+    at = np.int64(0)
+    done = -skip
     while done < len(out):
         packed, length, start, at = next_run(data, at, width, len(out) - done)
         first = min(max(-done, 0), length)
         if packed:
-            position, stop, bit = done + first, done + length, 8 * start + first * width
+            position = done + first
+            stop = done + length
+            bit = 8 * start + first * width
             while position < stop:
                 if width <= 28 and bit & 7 == 0:
                     # Eight indices at a time, two from each load, while the loads stay in the data.
@@ -38,13 +41,12 @@ def _look_up(data: NDArray, width: int, skip: int, dictionary: NDArray, out: NDA
                         for pair in range(4):
                             offset = 2 * pair * width
                             bits = word_within(data, byte + (offset >> 3)) >> u64(offset & 7)
-                            low, high = bits & mask, bits >> u64(width) & mask
+                            low = bits & mask
+                            high = bits >> u64(width) & mask
                             if low >= size or high >= size:
                                 raise ValueError("an index is outside its dictionary")
-                            out[u64(position)], out[u64(position + 1)] = (
-                                dictionary[low],
-                                dictionary[high],
-                            )
+                            out[u64(position)] = dictionary[low]
+                            out[u64(position + 1)] = dictionary[high]
                             position += 2
                         byte += width
                     bit = 8 * byte
@@ -53,7 +55,8 @@ def _look_up(data: NDArray, width: int, skip: int, dictionary: NDArray, out: NDA
                     if index >= size:
                         raise ValueError("an index is outside its dictionary")
                     out[position] = dictionary[index]
-                    position, bit = position + 1, bit + width
+                    position = position + 1
+                    bit = bit + width
         elif length:
             index = little_endian(data, start, (width + 7) >> 3)
             if index >= size:
@@ -76,12 +79,14 @@ def _add_deltas(data: NDArray, skip: int, out: NDArray) -> None:
     if total < u64(skip + len(out)):
         raise ValueError("a page holds fewer values than its levels say")
     per_miniblock = np.int64(block_size // miniblocks)
-    value, done = u64(zigzag(raw)), 1 - skip
+    value = u64(zigzag(raw))
+    done = 1 - skip
     if skip == 0 and len(out):
         out[0] = value
     while done < len(out):
         raw, widths = varint(data, at)
-        least, at = u64(zigzag(raw)), widths + np.int64(miniblocks)
+        least = u64(zigzag(raw))
+        at = widths + np.int64(miniblocks)
         for miniblock in range(np.int64(miniblocks)):
             length = min(per_miniblock, len(out) - done)
             if length <= 0:
@@ -91,7 +96,8 @@ def _add_deltas(data: NDArray, skip: int, out: NDArray) -> None:
                 raise ValueError("a delta-encoded page is damaged")
             mask = ~u64(0) >> u64(64 - width) if width else u64(0)
             for i in range(length):
-                byte, shift = at + (i * width >> 3), i * width & 7
+                byte = at + (i * width >> 3)
+                shift = i * width & 7
                 delta = word(data, byte) >> u64(shift)
                 if shift + width > 64:
                     delta |= word(data, byte + 8) << u64(64 - shift)
@@ -120,8 +126,10 @@ def copy_plain(
     for page in table:
         if not page[c.TAKE]:
             continue
-        stored, place = _values_of(data, unpacked, page), _place_of(page, out)
-        start, stop = page[c.PASS] * sample.itemsize, (page[c.PASS] + len(place)) * sample.itemsize
+        stored = _values_of(data, unpacked, page)
+        place = _place_of(page, out)
+        start = page[c.PASS] * sample.itemsize
+        stop = (page[c.PASS] + len(place)) * sample.itemsize
         if stop > len(stored):
             raise ValueError("a page holds fewer values than it says")
         words = stored[start:stop].view(sample.dtype)
@@ -134,7 +142,9 @@ def unpack_bools(data: NDArray, unpacked: NDArray, table: NDArray, out: NDArray)
     for page in table:
         if not page[c.TAKE]:
             continue
-        stored, place, skip = _values_of(data, unpacked, page), _place_of(page, out), page[c.PASS]
+        stored = _values_of(data, unpacked, page)
+        place = _place_of(page, out)
+        skip = page[c.PASS]
         if skip + len(place) > 8 * len(stored):
             raise ValueError("a page holds fewer values than it says")
         for i in range(len(place)):
@@ -176,7 +186,9 @@ def join_streams(
     for page in table:
         if not page[c.TAKE]:
             continue
-        stored, place, total = _values_of(data, unpacked, page), _place_of(page, out), page[c.TOTAL]
+        stored = _values_of(data, unpacked, page)
+        place = _place_of(page, out)
+        total = page[c.TOTAL]
         if len(stored) != total * width:
             raise ValueError("a page holds more or fewer values than its levels say")
         for i in range(len(place)):

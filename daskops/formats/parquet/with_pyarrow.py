@@ -63,7 +63,8 @@ def _zip_leaves(arrow_type: pa.DataType, arrays: Sequence[pa.Array]) -> pa.Array
     if is_list(arrow_type):
         items = _zip_leaves(arrow_type.value_type, [items_of(array) for array in arrays])
         return make_lists(level_of(first), items)
-    children, start = [], 0
+    children = []
+    start = 0
     for field in arrow_type:
         own = arrays[start : start + count_leaves(field.type)]
         children.append(_zip_leaves(field.type, [array.field(0) for array in own]))
@@ -96,7 +97,9 @@ class PyarrowColumn:
         """`chunks` has each leaf's span, and where its pages now start."""
         columns = []
         for leaf, physical in zip(self.top.leaves, self.physical_types):
-            span, start = chunks.get(leaf, (Span(0, 0, 0, 0, False), len(MAGIC)))
+            span, start = chunks.get(
+                leaf, (Span(start=0, stop=0, codec=0, entries=0, is_covered=False), len(MAGIC))
+            )
             size = thrift.i64(sum(stop - first for first, stop in span.byte_ranges()))
             metadata = {
                 1: thrift.i32(physical),
@@ -128,7 +131,8 @@ class PyarrowColumn:
     ) -> Iterator[pa.Array]:
         """The wanted rows of leaves whose spans all begin at one row."""
         parts: list[Range | bytes] = [MAGIC]
-        placed, position = {}, len(MAGIC)
+        placed = {}
+        position = len(MAGIC)
         for leaf, span in spans.items():
             placed[leaf] = span, position
             parts += span.byte_ranges()
@@ -147,7 +151,8 @@ class PyarrowColumn:
         size = max(int(_BATCH_BYTES / max(row_bytes, 1)), 1)
         for batch in reader.iter_batches(min(size, skip + rows), columns=names, use_threads=False):
             array = batch.column(0).slice(min(skip, len(batch)), rows)
-            skip, rows = max(skip - len(batch), 0), rows - len(array)
+            skip = max(skip - len(batch), 0)
+            rows = rows - len(array)
             if len(array):
                 yield array_at(array, self.path[1:])
             if not rows:

@@ -19,7 +19,8 @@ from daskops.kernels.extents import cut_rows
 _SLICE_BYTES = 2**21
 # pyarrow is through a smaller column sooner than the encoder's Python is.
 _FEWEST_BYTES_ENCODED = 2**17
-_MOST_ROWS_A_GROUP = 2**26  # pyarrow's limit
+# pyarrow writes no more rows than this in one row group.
+_MOST_ROWS_A_GROUP = 2**26
 _CODECS = {"none": codecs.UNCOMPRESSED, "lz4": codecs.LZ4_RAW} | {
     name: codec for codec, name in codecs.NAMES.items()
 }
