@@ -213,7 +213,6 @@ def test_any_blocks_and_unknown_sizes(seed, count, blocks, least):
     assert_table(do.group_rows(table, "float"), grouped(rows, "float"))
 
 
-@pytest.mark.xfail(raises=ValueError, reason="weighing converts such lists to NumPy", strict=True)
 def test_null_values_in_memory_can_be_sorted_after_a_filter():
     table = do.table(pa.table({"id": [2, 1, 0], "x": [[1, None], [2], []]}))
     assert table[table["id"] > 0].sort_by("id").compute()["x"].to_pylist() == [[2], [1, None]]

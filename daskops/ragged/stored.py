@@ -16,7 +16,7 @@ import pyarrow as pa
 from daskops.arrow import chunks
 from daskops.arrow.decoded import Decoded, DecodedBlock, as_block, as_outline, naming
 from daskops.arrow.entries import numpy_type
-from daskops.arrow.layout import HoldsRecords, Layout, UnusableType, child_field, layout_of
+from daskops.arrow.layout import HoldsRecords, Layout, child_field, layout_of
 from daskops.arrow.nesting import HELD, array_at, fields_below
 from daskops.arrow.target import ListOptions, Target, resolve_target
 from daskops.arrow.unpack import observed_shape
@@ -127,7 +127,8 @@ class StoredColumn(Column):
         if (fixed := chunks.fixed_bytes(self.stored_field.type)) is not None:
             return [fixed]
         if self.kind == "list":
-            with suppress(UnusableType):  # its files have different dtypes, which Arrow unifies
+            # NumPy may be unable to hold it: its files differ in dtype, or it has null integers.
+            with suppress(ValueError):
                 return self.uncounted_lists().row_bytes()
         return [streams.apply("weigh", chunks.row_bytes, self.arrow())]
 
