@@ -4,6 +4,7 @@ Its only public entry is the DataFrame's, so a parcel travels as one row of a Da
 """
 
 from collections.abc import Sequence
+from itertools import pairwise, product
 from typing import Any
 
 import dask
@@ -17,8 +18,11 @@ from daskops.arrow.nesting import from_numbers
 from daskops.arrow.parcels import open_parcels, parcels_of
 from daskops.graph.streams import Bundle
 from daskops.kernels.arrays import NDArray
-from daskops.kernels.memory import joined
+from daskops.kernels.memory import POOL, joined
 from daskops.kernels.runs import offsets_of
+
+# The shuffle holds about five copies of a frame while it sends it, so a block goes in parts.
+_FRAMES_A_BLOCK = 3
 
 
 def _as_frame(source: int, parcels: Sequence[tuple[int, pa.Buffer]]) -> pd.DataFrame:
@@ -35,11 +39,25 @@ def _as_frame(source: int, parcels: Sequence[tuple[int, pa.Buffer]]) -> pd.DataF
     )
 
 
-def _send(source: int, addressed: tuple[Bundle, NDArray], no_rows: Bundle) -> pd.DataFrame:
-    return _as_frame(source, list(parcels_of(*addressed, no_rows)))
+def _make_room() -> None:
+    """The shuffle copies each frame several times, and neither pool reuses the other's memory."""
+    pa.default_memory_pool().release_unused()
+    POOL.release_unused()
+
+
+def _send(source: int, addressed: tuple[Bundle, NDArray], no_rows: Bundle) -> Bundle:
+    parcels = list(parcels_of(*addressed, no_rows))
+    edges = [len(parcels) * part // _FRAMES_A_BLOCK for part in range(_FRAMES_A_BLOCK + 1)]
+    return Bundle(_as_frame(source, parcels[start:stop]) for start, stop in pairwise(edges))
+
+
+def _hand_over(frames: Bundle, part: int) -> pd.DataFrame:
+    _make_room()
+    return frames[part]
 
 
 def _receive(frame: pd.DataFrame, no_rows: Bundle) -> Any:
+    _make_room()
     payload = frame["payload"].array.__arrow_array__()
     parcels = [scalar.as_buffer() for scalar in payload]
     return open_parcels([parcels[i] for i in np.argsort(frame["source"].to_numpy())], no_rows)
@@ -48,12 +66,16 @@ def _receive(frame: pd.DataFrame, no_rows: Bundle) -> Any:
 def shuffle_tasks(
     name: str, sources: Sequence[Any], count: int, no_rows: Bundle
 ) -> dict[Any, GraphNode]:
+    packings = [
+        Task((f"pack-{name}", i), _send, i, TaskRef(key), no_rows) for i, key in enumerate(sources)
+    ]
     sends = [
-        Task((f"send-{name}", i), _send, i, TaskRef(key), no_rows) for i, key in enumerate(sources)
+        Task((f"send-{name}", i), _hand_over, packing.ref(), part)
+        for i, (packing, part) in enumerate(product(packings, range(_FRAMES_A_BLOCK)))
     ]
     with dask.config.set({"dataframe.convert-string": False}):
         frames = dd.from_graph(
-            {task.key: task for task in sends},
+            {task.key: task for task in (*packings, *sends)},
             _as_frame(0, []),
             (None,) * (len(sends) + 1),
             [task.key for task in sends],

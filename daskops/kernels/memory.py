@@ -118,6 +118,11 @@ class Pool:
         while self._spares and self.spare_bytes > size:
             self.spare_bytes -= len(self._spares.pop(0).buffer)
 
+    def release_unused(self) -> None:
+        with self._lock:
+            self._collect()
+            self._shrink_to(0)
+
     def _release_idle(self) -> None:
         with self._lock:
             recent = time.monotonic() - _IDLE_SECONDS
