@@ -1,4 +1,4 @@
-"""Describe a list or a table, as text and as HTML. Nothing is computed or planned for it."""
+"""Describe a list or a table, as text and as HTML. No column is planned or decoded for it."""
 
 import html
 from collections.abc import Mapping
