@@ -6,6 +6,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from dask.sizeof import sizeof
 
@@ -104,6 +105,28 @@ def test_automatic_blocks_fit_the_smallest_worker(monkeypatch):
     monkeypatch.setattr(settings, "worker_sizes", lambda: [(10**10, 2), (10**9, 8)])
     assert 8 * 5 * settings.blocksize() <= 0.3 * 10**9
     assert settings.blocksize("64MiB") == 2**26
+
+
+def test_a_giant_page_is_decoded_once_and_shared_among_its_blocks(tmp_path):
+    values = np.arange(2**22, dtype="f4")
+    pairs = pa.StructArray.from_arrays([values, -values], ["real", "imag"])
+    lists = pa.ListArray.from_arrays(np.arange(0, 2**22 + 1, 2**12), pairs)
+    options = {"data_page_size": 2**25, "use_dictionary": False}
+    pq.write_table(pa.table({"x": lists}), tmp_path / "0.parquet", **options)
+    rows = do.read_parquet(tmp_path, blocksize="8MiB")
+    blocks = dask.compute(*rows.values.to_delayed())
+    assert np.array_equal(np.concatenate(blocks), values - 1j * values)
+    starts = [block.ctypes.data for block in blocks]
+    assert len(blocks) > 3 and list(np.diff(starts)) == [block.nbytes for block in blocks[:-1]]
+
+
+@pytest.mark.parametrize(("size", "kept"), [(2**24, 7), (2**26, 4), (2**28, 1), (2**29, 0)])
+def test_a_busy_pool_keeps_a_few_buffers(size, kept):
+    pool = memory.Pool()
+    pool._timer_is_set = True  # so that nothing goes idle
+    held = [pool.lend(size) for _ in range(9)]
+    del held
+    assert pool.spare_bytes // size == kept
 
 
 def test_the_pool_gives_back_what_goes_unused(monkeypatch):

@@ -29,6 +29,9 @@ _IDLE_SECONDS = 1.0
 # This much stays in the pool for good: it is not worth a timer to free it.
 _KEPT_WHEN_IDLE = 2**24
 _KEPT_WHEN_BUSY = 2**27
+# A giant page is decoded whole, and the next one needs as many large buffers again.
+_LARGE_BUFFERS_KEPT = 4
+_MOST_KEPT_FOR_LARGE_BUFFERS = 2**29
 
 
 def _new_pages(size: int) -> mmap.mmap:
@@ -104,7 +107,8 @@ class Pool:
             self._spares.append(spare)
             self.spare_bytes += len(spare.buffer)
             self._lent_bytes -= len(spare.buffer)
-        self._shrink_to(_KEPT_WHEN_BUSY + self._lent_bytes // 4)
+        if self.spare_bytes > _KEPT_WHEN_BUSY:
+            self._shrink_to(self._worth_keeping() + self._lent_bytes // 4)
         if self.spare_bytes > _KEPT_WHEN_IDLE and not self._timer_is_set:
             timer = threading.Timer(_IDLE_SECONDS / 2, self._release_idle)
             timer.daemon = True
@@ -113,6 +117,12 @@ class Pool:
             except RuntimeError:  # the interpreter is shutting down
                 return
             self._timer_is_set = True
+
+    def _worth_keeping(self) -> int:
+        largest = max(len(spare.buffer) for spare in self._spares)
+        if largest <= _KEPT_WHEN_BUSY // 2:
+            return _KEPT_WHEN_BUSY
+        return min(_LARGE_BUFFERS_KEPT * largest, _MOST_KEPT_FOR_LARGE_BUFFERS)
 
     def _shrink_to(self, size: int) -> None:
         while self._spares and self.spare_bytes > size:

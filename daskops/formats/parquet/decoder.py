@@ -96,7 +96,8 @@ class _LeafDecoder:
                     values.decode(batch)
                     if state[levels.HAS_MISSING]:
                         values.spread(batch, missing)
-                yield True
+                if batch.fit_in_cache:  # otherwise another leaf's turn would only add to the peak
+                    yield True
                 if state[levels.ROWS_BEGUN] > rows:
                     break
             if state[levels.ROWS_BEGUN] < rows:

@@ -46,6 +46,10 @@ class Pages(NamedTuple):
     entries: int
     """At least as many as any one data page has."""
 
+    @property
+    def fit_in_cache(self) -> bool:
+        return max(len(self.data), len(self.unpacked)) <= 8 * _WINDOW
+
 
 def _require_cut_short(fault: int, size: int, available: int) -> None:
     """Raise unless more than `size` bytes may show a header that could not be read."""
