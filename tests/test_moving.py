@@ -31,7 +31,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import daskops as do
-from daskops.arrow import parcels
+from daskops.arrow import equality, parcels
 from daskops.ragged import assembling, duplicates, moving
 from examples import sample_data, token_corpus
 from tests.helpers import TaskLog, assert_rows, cut, examples, random_rows
@@ -252,7 +252,9 @@ def test_scattered_indices():
     assert count_shuffles(log.keys) == 1
 
 
-def test_rows_are_compared_when_hashes_collide(monkeypatch):
+@pytest.mark.parametrize("bytes_at_a_time", [100, 2**20])
+def test_rows_are_compared_when_hashes_collide(monkeypatch, bytes_at_a_time):
+    monkeypatch.setattr(equality, "_COMPARED_BYTES", bytes_at_a_time)
     monkeypatch.setattr(duplicates, "hash_columns", lambda own: np.zeros(len(own[0]), np.uint64))
     data = mixed(40)
     for names in ["float", "text"], ["nested"], ["struct", "tags"], ["complex", "map", "fixed"]:

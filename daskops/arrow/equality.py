@@ -1,6 +1,7 @@
 """Find equal rows among Arrow arrays of any type. Null equals null, and NaN equals NaN."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,10 @@ from daskops.arrow.nesting import is_list, items_of, level_of, list_offsets, nul
 from daskops.arrow.unpack import numbers
 from daskops.kernels import hashing
 from daskops.kernels.arrays import NDArray
+from daskops.kernels.extents import cut_rows
 from daskops.kernels.runs import keep_marked
+
+_COMPARED_BYTES = 2**21
 
 
 def _plain(array: pa.Array) -> pa.Array:
@@ -86,6 +90,17 @@ def _are_equal(left: pa.Array, right: pa.Array) -> NDArray:
     return (is_null == _is_null(right)) & (is_null | are_equal)
 
 
+def _rows_are_equal(columns: Sequence[pa.Array], left: NDArray, right: NDArray) -> NDArray:
+    """Compares a few rows at a time, since each value becomes a word of eight bytes."""
+    are_equal = np.ones(len(left), bool)
+    for column in columns:
+        edges = cut_rows(chunks.row_bytes(column)[left], _COMPARED_BYTES)
+        for start, stop in pairwise(edges.tolist()):
+            pair = (chunks.take(column, rows[start:stop]) for rows in (left, right))
+            are_equal[start:stop] &= _are_equal(*pair)
+    return are_equal
+
+
 def first_of_each(columns: Sequence[pa.Array], hashes: NDArray) -> NDArray:
     """Mark each row that no earlier one equals. Hashes only say which rows to compare."""
     is_first = np.zeros(len(hashes), bool)
@@ -96,9 +111,6 @@ def first_of_each(columns: Sequence[pa.Array], hashes: NDArray) -> NDArray:
         is_first[waiting[leads]] = True
         leaders = waiting[leads][np.cumsum(leads) - 1][~leads]
         waiting = waiting[~leads]
-        are_equal = np.ones(len(waiting), bool)
         if len(waiting):
-            for column in columns:
-                are_equal &= _are_equal(chunks.take(column, waiting), chunks.take(column, leaders))
-        waiting = waiting[~are_equal]
+            waiting = waiting[~_rows_are_equal(columns, waiting, leaders)]
     return is_first

@@ -25,6 +25,8 @@ from dask.task_spec import GraphNode, Task, TaskRef
 from daskops.arrow.parcels import open_parcels, parcels_of
 from daskops.graph.streams import Bundle
 from daskops.kernels.arrays import NDArray
+from daskops.kernels.memory import allocate
+from daskops.kernels.runs import offsets_of
 
 _BOUNDS = struct.Struct("=2q")  # where a parcel starts and stops
 
@@ -118,23 +120,33 @@ def _when_all_are_sent(folder: Folder, *_: None) -> Folder:
     return folder
 
 
-def _read_parcel(path: str, destination: int) -> pa.Buffer | None:
-    with io.BufferedReader(io.FileIO(path), _BOUNDS.size) as file:
+def _find_parcel(path: str, destination: int) -> tuple[int, int]:
+    with io.FileIO(path) as file:
         file.seek(8 * destination)
-        start, stop = _BOUNDS.unpack(file.read(_BOUNDS.size))
-        if start == stop:
-            return None
+        return _BOUNDS.unpack(file.read(_BOUNDS.size))
+
+
+def _read_into(parcel: NDArray, path: str, start: int) -> pa.Buffer:
+    with open(path, "rb") as file:
         file.seek(start)
-        parcel = pa.allocate_buffer(stop - start)
-        if file.readinto(parcel) < len(parcel):
+        if file.readinto(parcel.data) < len(parcel):
             raise OSError(errno.EIO, "the file was cut short")
-        return parcel
+    return pa.py_buffer(parcel)
 
 
 def _receive(folder: Folder, destination: int, sources: int, no_rows: Bundle) -> Any:
+    """The parcels share one buffer, of about a block, so that it is one that a sender has freed."""
+    paths = [f"{folder.path}/{source}" for source in range(sources)]
     with _explaining(os.path.dirname(folder.path)):
-        parcels = [_read_parcel(f"{folder.path}/{i}", destination) for i in range(sources)]
-    return open_parcels([own for own in parcels if own is not None], no_rows)
+        starts, stops = np.array([_find_parcel(path, destination) for path in paths]).T
+        edges = offsets_of(stops - starts)
+        places = np.split(allocate(edges[-1], np.uint8), edges[1:-1])
+        parcels = [
+            _read_into(place, path, start)
+            for place, path, start in zip(places, paths, starts.tolist())
+            if len(place)
+        ]
+    return open_parcels(parcels, no_rows)
 
 
 def spill_tasks(
