@@ -22,14 +22,15 @@ def _measure() -> dict[str, dict[str, float]]:
     }
     seconds["hits,\nwritten"] = everyday.seconds_of("rewrite_hits")
     with places.local_cluster(2, 1) as client:
-        rivals = {"daskops": partial(places.on, client, "hits"), "Polars": partial(polars, "hits")}
-        places.on(client, "hits")
-        seconds["hits, on a\nlocal cluster"] = race(rivals)
+        for job in "hits", "bursts":
+            places.on(client, job)
+            rivals = {"daskops": partial(places.on, client, job), "Polars": partial(polars, job)}
+            seconds[f"{job}, on a\nlocal cluster"] = race(rivals)
     return seconds
 
 
 def save_chart(seconds: dict[str, dict[str, float]], path: str) -> None:
-    figure = Figure((7, 2.8), layout="constrained")
+    figure = Figure((7.8, 2.8), layout="constrained")
     axes = figure.add_subplot(ylabel="seconds (less is better)")
     middles = np.arange(len(seconds))
     for shift, (engine, colour) in zip((-0.19, 0.19), _COLOURS.items()):
