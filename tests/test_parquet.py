@@ -233,3 +233,14 @@ def test_null_inner_lists(tmp_path, decoder_only):
     pq.write_table(pa.table({"x": lists}), tmp_path / "a.parquet")
     expected = [np.array([[1.0, 2]]), np.array([[np.nan] * 2, [3, np.nan]]), np.empty((0, 2))] * 50
     assert_rows(do.read_parquet(tmp_path / "a.parquet", blocksize=1000), expected)
+
+
+@pytest.mark.parametrize("zigzag", [1, 105, 18, 126])
+def test_an_unknown_codec_is_an_error_that_names_the_file(tmp_path, zigzag):
+    path = tmp_path / "codec.parquet"
+    pq.write_table(pa.table({"x": [[1.0, 2.0]] * 100}), path, compression="zstd")
+    # In the footer, the column's path is followed by its codec, which is 6.
+    before, after = path.read_bytes().split(b"element\x15\x0c")
+    path.write_bytes(before + b"element\x15" + bytes([zigzag]) + after)
+    with pytest.raises(ValueError, match=r"codec\.parquet"):
+        do.read_parquet(path).sum().compute()

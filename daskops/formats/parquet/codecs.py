@@ -21,8 +21,6 @@ NAMES = {
     ZSTD: "zstd",
     LZ4_RAW: "lz4_raw",
 }
-# Bit n is set if the codec with the number n is known.
-KNOWN_CODECS = sum(1 << codec for codec in NAMES)
 # Zstandard gives no output for a block until all of it, up to this size, has been read.
 ZSTD_BLOCK = 2**17
 

@@ -232,7 +232,7 @@ class Footer:
         encodings, listed = thrift.int_lists(self._data, encodings_at, 8)
         is_known = ((1 << np.clip(encodings, 0, 62)) & values.KNOWN_ENCODINGS) != 0
         is_covered = is_known.all(axis=-1) & (listed > 0)
-        is_covered &= ((1 << np.clip(codec, 0, 62)) & codecs.KNOWN_CODECS) != 0
+        is_covered &= (codec[..., None] == list(codecs.NAMES)).any(axis=-1)
         stop = start + size
         if _SHORT_CHUNKS.match(self.writer):
             stop = np.minimum(stop + _LONGEST_DICTIONARY_HEADER, self._data_end)
