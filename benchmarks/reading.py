@@ -42,7 +42,7 @@ def peers() -> None:
         )
     names = ["Polars", "DuckDB", "pyarrow loop"]
     print_table(
-        "How many times as fast daskops is", ["job", "seconds", *names, "share of the limit"], speed
+        "How many times as fast daskops is", ["job", "seconds", *names, "reading alone"], speed
     )
     print_table("Peak memory in MB", ["job", "daskops", *names], memory)
 

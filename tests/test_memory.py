@@ -1,5 +1,6 @@
 """Blocks, and what kernels are given at a time, follow `blocksize`. No peak is measured."""
 
+import gc
 from dataclasses import replace
 
 import dask
@@ -12,6 +13,7 @@ from dask.sizeof import sizeof
 
 import daskops as do
 from daskops import settings
+from daskops.arrow import equality
 from daskops.graph import streams
 from daskops.graph.running import collect
 from daskops.kernels import memory, pieces
@@ -107,7 +109,7 @@ def test_automatic_blocks_fit_the_smallest_worker(monkeypatch):
     assert settings.blocksize("64MiB") == 2**26
 
 
-def test_a_giant_page_is_decoded_once_and_shared_among_its_blocks(tmp_path):
+def test_a_block_of_a_giant_page_keeps_only_its_own_memory(tmp_path):
     values = np.arange(2**22, dtype="f4")
     pairs = pa.StructArray.from_arrays([values, -values], ["real", "imag"])
     lists = pa.ListArray.from_arrays(np.arange(0, 2**22 + 1, 2**12), pairs)
@@ -116,8 +118,33 @@ def test_a_giant_page_is_decoded_once_and_shared_among_its_blocks(tmp_path):
     rows = do.read_parquet(tmp_path, blocksize="8MiB")
     blocks = dask.compute(*rows.values.to_delayed())
     assert np.array_equal(np.concatenate(blocks), values - 1j * values)
-    starts = [block.ctypes.data for block in blocks]
-    assert len(blocks) > 3 and list(np.diff(starts)) == [block.nbytes for block in blocks[:-1]]
+    assert len(blocks) > 3 and all(own.base.nbytes == own.nbytes for own in blocks)
+
+
+def test_a_shuffled_dictionary_does_not_keep_the_other_columns_alive(monkeypatch):
+    monkeypatch.setattr(memory, "POOL", pool := memory.Pool())
+    lists = pa.ListArray.from_arrays(np.arange(0, 10**6 + 1, 1000), np.arange(10**6))
+    words = pa.array(["a", "b"] * 500).dictionary_encode()
+    table = do.table(pa.table({"x": lists, "word": words}), blocksize="2MB")
+    found = table.shuffle(0)[["word"]].compute()
+    gc.collect()
+    pool.release_unused()
+    assert len(found) == 1000 and pool._lent_bytes < 10**5
+
+
+def test_a_dictionary_is_compared_without_decoding_it_all(monkeypatch):
+    decoded, storage_of = [], equality.storage_of
+
+    def noting(array):
+        decoded.append(plain := storage_of(array))
+        return plain
+
+    monkeypatch.setattr(equality, "storage_of", noting)
+    indices = pa.array([0, 1, None, 2, 3] * 4000, pa.int8())
+    texts = pa.DictionaryArray.from_arrays(indices, ["a" * 1000, "b" * 1000, "a" * 1000, None])
+    is_first = equality.first_of_each([texts], equality.hash_columns([texts]))
+    assert np.flatnonzero(is_first).tolist() == [0, 1, 2]
+    assert max(own.nbytes for own in decoded) < 4 * 10**6
 
 
 @pytest.mark.parametrize(("size", "kept"), [(2**24, 7), (2**26, 4), (2**28, 1), (2**29, 0)])

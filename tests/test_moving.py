@@ -254,7 +254,7 @@ def test_scattered_indices():
 
 @pytest.mark.parametrize("bytes_at_a_time", [100, 2**20])
 def test_rows_are_compared_when_hashes_collide(monkeypatch, bytes_at_a_time):
-    monkeypatch.setattr(equality, "_COMPARED_BYTES", bytes_at_a_time)
+    monkeypatch.setattr(equality, "_BYTES_COMPARED_AT_ONCE", bytes_at_a_time)
     monkeypatch.setattr(duplicates, "hash_columns", lambda own: np.zeros(len(own[0]), np.uint64))
     data = mixed(40)
     for names in ["float", "text"], ["nested"], ["struct", "tags"], ["complex", "map", "fixed"]:

@@ -83,15 +83,6 @@ def take(chunk: Chunk, selector: Selector | range | None) -> Chunk:
     return _take_arrow(chunk, selector) if isinstance(chunk, pa.Array) else owned(chunk[selector])
 
 
-def view(chunk: Chunk, rows: slice) -> Chunk:
-    """Like `take`, but numbers stay in the chunk's memory, and keep all of it alive."""
-    if isinstance(chunk, tuple):
-        return type(chunk)(view(own, rows) for own in chunk)
-    if isinstance(chunk, Block):
-        return chunk.view(rows)
-    return take(chunk, rows) if isinstance(chunk, pa.Array) else chunk[rows]
-
-
 def join(chunks: Sequence[Chunk]) -> Chunk:
     first = chunks[0]
     if len(chunks) == 1:

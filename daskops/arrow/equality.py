@@ -16,7 +16,7 @@ from daskops.kernels.arrays import NDArray
 from daskops.kernels.extents import cut_rows
 from daskops.kernels.runs import keep_marked
 
-_COMPARED_BYTES = 2**21
+_BYTES_COMPARED_AT_ONCE = 2**21
 
 
 def _plain(array: pa.Array) -> pa.Array:
@@ -42,8 +42,18 @@ def _is_null(array: pa.Array) -> NDArray:
     return np.zeros(len(array), bool) if marks is None else marks
 
 
+def _looked_up(table: NDArray, array: pa.DictionaryArray, for_null: NDArray) -> NDArray:
+    """What `table` has for each row's entry in the dictionary."""
+    indices = np.where(_is_null(array.indices), len(table), numbers(array.indices)[0].astype(int))
+    return np.concatenate([table, for_null])[indices]
+
+
 def _words(array: pa.Array) -> NDArray:
     """An integer for each entry, the same for equal ones in any block."""
+    if pa.types.is_dictionary(array.type):  # decoded, long entries could outweigh many blocks
+        return _looked_up(
+            _words(array.dictionary), array, _words(pa.nulls(1, array.type.value_type))
+        )
     array = _plain(array)
     if is_list(array.type):
         return hashing.hash_lists(_words(items_of(array)), level_of(array))
@@ -90,11 +100,19 @@ def _are_equal(left: pa.Array, right: pa.Array) -> NDArray:
     return (is_null == _is_null(right)) & (is_null | are_equal)
 
 
+def _decoded_bytes(column: pa.Array) -> NDArray:
+    if pa.types.is_dictionary(column.type):
+        return _looked_up(chunks.row_bytes(column.dictionary), column, np.zeros(1))
+    return chunks.row_bytes(column)
+
+
 def _rows_are_equal(columns: Sequence[pa.Array], left: NDArray, right: NDArray) -> NDArray:
     """Compares a few rows at a time, since each value becomes a word of eight bytes."""
     are_equal = np.ones(len(left), bool)
-    for column in columns:
-        edges = cut_rows(chunks.row_bytes(column)[left], _COMPARED_BYTES)
+    for given in columns:
+        is_view = chunks.without_views(given.type) != given.type
+        column = _plain(given) if is_view else given  # otherwise each `take` would cast it all
+        edges = cut_rows(_decoded_bytes(column)[left], _BYTES_COMPARED_AT_ONCE)
         for start, stop in pairwise(edges.tolist()):
             pair = (chunks.take(column, rows[start:stop]) for rows in (left, right))
             are_equal[start:stop] &= _are_equal(*pair)

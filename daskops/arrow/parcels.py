@@ -171,6 +171,9 @@ def parcels_of(
 def _open(parcel: pa.Buffer, schema: pa.Schema) -> pa.RecordBatch:
     message = pa.ipc.read_message(parcel)
     if message.type == "schema":
+        if any(map(_has_dictionary, schema.types)):
+            # A dictionary outlives the join, and would keep all the parcels' shared buffer alive.
+            parcel = pa.py_buffer(parcel.to_pybytes())
         return pa.ipc.open_stream(parcel, options=_READING).read_next_batch()
     return pa.ipc.read_record_batch(message, schema)
 

@@ -51,8 +51,8 @@ class Survey(NamedTuple):
     """The decoded size of all that is before each of them."""
     free_cuts: NDArray | None = None
     """The rows before which a cut makes nothing be decoded twice; None if any row will do."""
-    shares_dearly: bool = False
-    """Whether a cut elsewhere makes far more than a block be decoded twice."""
+    has_giant_pages: bool = False
+    """Whether a page is larger than a block, so that two tasks should never both decode it."""
     pages: Any = None
     """What `ColumnReader.places` needs."""
 

@@ -68,7 +68,7 @@ def common_cuts(named: Sequence[tuple[str, Cuts]]) -> list[Move | None]:
             )
             for name, cuts in named
         ]
-    # A block of the expected size can still hold other rows, so known sizes are never just lent.
+    # Equal sizes in one block do not prove equal rows, so every operand is measured.
     for name, cuts in named:
         if sum(cuts.measure()) != sum(first.measure()):
             raise ValueError(

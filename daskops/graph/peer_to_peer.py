@@ -40,7 +40,7 @@ def _as_frame(source: int, parcels: Sequence[tuple[int, pa.Buffer]]) -> pd.DataF
 
 
 def _make_room() -> None:
-    """The shuffle copies each frame several times, and neither pool reuses the other's memory."""
+    """Empty Arrow's pool and ours: the shuffle copies each frame, and cannot reuse their memory."""
     pa.default_memory_pool().release_unused()
     POOL.release_unused()
 

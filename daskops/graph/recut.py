@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
 from dask.task_spec import GraphNode, Task, TaskRef
 from dask.tokenize import tokenize
 
@@ -39,8 +40,6 @@ class Recipe(NamedTuple):
     first_row: int | None
     order: NDArray | None = None
     """Applied once the parts are joined."""
-    may_be_view: bool = False
-    """Whether the new block may keep the whole of an old one alive, to save a copy."""
 
 
 def _cut_out(part: Part | None, chunk: Chunk, may_be_view: bool = False) -> Chunk:
@@ -51,14 +50,14 @@ def _cut_out(part: Part | None, chunk: Chunk, may_be_view: bool = False) -> Chun
             f"a block had {part.size} entries when its size was computed and has {found} now; "
             "persist() a list that depends on random numbers or on changing data"
         )
-    if may_be_view and isinstance(part.selector, slice):
-        return chunks.view(chunk, part.selector)
+    if may_be_view and isinstance(chunk, np.ndarray) and isinstance(part.selector, slice):
+        return chunk[part.selector]
     return chunks.take(chunk, part.selector)
 
 
 def _assemble(recipe: Recipe, *given: Chunk) -> Chunk:
-    may_be_view = recipe.may_be_view or len(given) > 1  # joining copies them
-    parts = [_cut_out(part, chunk, may_be_view) for part, chunk in zip(recipe.parts, given)]
+    will_be_copied = len(given) > 1
+    parts = [_cut_out(part, chunk, will_be_copied) for part, chunk in zip(recipe.parts, given)]
     return chunks.renumbered(chunks.take(chunks.join(parts), recipe.order), recipe.first_row)
 
 
@@ -104,7 +103,7 @@ class Gather(Exchange):
         return tuple(sum(counts[part.block] for part in own) for own in parts)
 
 
-def recutting(have: Counts, want: Counts, as_views: bool = False) -> Gather:
+def recutting(have: Counts, want: Counts) -> Gather:
     """The same rows in blocks of other sizes. Rows past the end of `want` are dropped."""
     recipes = []
     block = 0
@@ -124,10 +123,9 @@ def recutting(have: Counts, want: Counts, as_views: bool = False) -> Gather:
                 block = block + 1
                 used = 0
         nearest = min(block, len(have) - 1)
-        parts = parts or [Part(nearest, have[nearest], slice(0, 0))]
-        recipes.append(Recipe(parts, first_row, may_be_view=as_views))
+        recipes.append(Recipe(parts or [Part(nearest, have[nearest], slice(0, 0))], first_row))
         first_row += count
-    return Gather("recut", recipes, (have, want, as_views))
+    return Gather("recut", recipes, (have, want))
 
 
 def recut_stream(stream: Stream, have: Counts, want: Counts) -> Stream:

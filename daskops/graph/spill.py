@@ -135,7 +135,7 @@ def _read_into(parcel: NDArray, path: str, start: int) -> pa.Buffer:
 
 
 def _receive(folder: Folder, destination: int, sources: int, no_rows: Bundle) -> Any:
-    """The parcels share one buffer, of about a block, so that it is one that a sender has freed."""
+    """Reads the parcels into one block-sized buffer, so the pool can reuse one that was sent."""
     paths = [f"{folder.path}/{source}" for source in range(sources)]
     with _explaining(os.path.dirname(folder.path)):
         starts, stops = np.array([_find_parcel(path, destination) for path in paths]).T

@@ -13,8 +13,7 @@ from daskops.arrow.layout import HoldsRecords, Layout, layout_of
 from daskops.arrow.target import ListOptions, Target
 from daskops.formats.filters import Filter
 from daskops.graph import streams
-from daskops.graph.cuts import Cuts, Family, Move, gathering
-from daskops.graph.recut import recutting
+from daskops.graph.cuts import Cuts, Family, Move, recut
 from daskops.graph.select import Selection, count_kept, selection_of
 from daskops.graph.streams import Stream
 from daskops.io import read_tasks
@@ -158,9 +157,7 @@ def _scan(plan: Plan, row_filter: Filter | None, known_sizes: bool) -> tuple[_Sc
     finer = without_empty([size for pair in pairs for size in plan.finer_sizes(*pair)])
     move = None
     if finer != scan.cuts.sizes:
-        # Every part is used, so copying them out would only add to the time and the peak.
-        parts = recutting(scan.cuts.measure(), finer, as_views=True)
-        move = gathering(parts, Cuts.known(finer, family), asks_for_sizes=known_sizes)
+        move = recut(scan.cuts, Cuts.known(finer, family), asks_for_sizes=known_sizes)
     return replace(scan, known_sizes=known_sizes), move
 
 

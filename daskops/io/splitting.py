@@ -103,7 +103,7 @@ def _split(handle: Handle, job: SplitJob) -> Split:
         snapped = free[_nearest(running[chosen], running[free])]
         is_near = abs(running[snapped] - running[chosen]) <= _SNAPPING * blocksize
         finer = chosen = np.union1d(np.where(is_near, snapped, chosen), chosen[[0, -1]])
-        if surveys[0].shares_dearly:
+        if surveys[0].has_giant_pages:
             chosen = np.union1d(snapped, chosen[[0, -1]])
     edges = marks[chosen]
     placed = {

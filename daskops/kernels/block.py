@@ -131,8 +131,7 @@ class Block:
     def take(self, selector: Selector) -> "Block":
         """The selected rows, in memory of their own."""
         if isinstance(selector, slice):
-            part = self.view(selector)
-            return part.with_values(copied(part.values))
+            return self._slice(*selector.indices(len(self))[:2])
         levels = [self.levels[0].chosen(np.take, selector)]
         starts = offsets_of(self.lengths)[selector]
         counts = levels[0].lengths
@@ -142,15 +141,13 @@ class Block:
             starts, counts = offsets[starts], offsets[starts + counts] - offsets[starts]
         return Block.of_levels(gather_runs(self.values, starts, counts), levels)
 
-    def view(self, rows: slice) -> "Block":
-        """Some neighbouring rows, whose values stay in this block's memory."""
-        start, stop, _ = rows.indices(len(self))
+    def _slice(self, start: int, stop: int) -> "Block":
         levels = []
         for level in self.levels:
             levels.append(level.chosen(_owned_range, start, stop))
             start = int(level.lengths[:start].sum())
             stop = start + int(levels[-1].lengths.sum())
-        return Block.of_levels(self.values[start:stop], levels)
+        return Block.of_levels(copied(self.values[start:stop]), levels)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

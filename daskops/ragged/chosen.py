@@ -63,7 +63,7 @@ def _are_plain_numbers(items: pa.Array) -> bool:
 
 
 def _stand_ins(array: pa.Array, first_row: int | None, depth: int, length: int | None) -> Block:
-    """Lists of the items' positions, or of their bits where that loses nothing: it is quicker."""
+    """Lists of the items' positions. Plain numbers are given as their bits, which is quicker."""
     levels, items = arrow_levels(array, depth)
     levels = [Level(np.ascontiguousarray(own.lengths), own.is_null) for own in levels]
     if _are_plain_numbers(items):

@@ -444,7 +444,7 @@ def apply(call: Call, *given: ListRows | PerRow | Whole) -> ListRows | da.Array:
     kept = dict(first.columns)
     for other in lists[1:]:
         kept |= {name: column for name, column in other.columns.items() if name not in kept}
-    return replace(first, front=sizing.given_room(result), columns=kept)
+    return replace(first, front=sizing.noted_as_fitting(result), columns=kept)
 
 
 def apply_to_list(call: Call, *given: ListRows | PerRow | Whole) -> ListRows:

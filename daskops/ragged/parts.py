@@ -120,7 +120,7 @@ def with_flat_values(rows: ListRows, array: Any) -> ListRows:
     # Rows that had only lengths so far were not cut for values of any other size.
     room = sizing.room_of(rows.front) if rows.type.value_bytes else rows.front.room
     front = replace(rows.front, data=data, type=list_type, stored=None, room=room)
-    return rows.with_front(sizing.given_room(front) if room else front)
+    return rows.with_front(sizing.noted_as_fitting(front) if room else front)
 
 
 def _with_sublists(outer: ListRows, inner: ListRows) -> ListRows:

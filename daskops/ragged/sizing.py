@@ -155,7 +155,7 @@ def _require_within_limit(row: str, nbytes: float) -> None:
 
 
 def room_of(column: ListColumn) -> int:
-    """The bytes a value that a list's blocks were cut for."""
+    """The width of a value, in bytes, that was assumed when the list's blocks were cut."""
     return column.room or max(column.type.value_bytes, 1)
 
 
@@ -166,7 +166,7 @@ def has_room(cuts: Cuts, counts: Sequence[int] | None, room: int, value_bytes: i
     return value_bytes <= _TOLERATED_EXCESS * room
 
 
-def given_room(column: ListColumn) -> ListColumn:
+def noted_as_fitting(column: ListColumn) -> ListColumn:
     """A list whose blocks were found to suit its values, noting that so as not to look again."""
     return replace(column, room=max(column.room, -(-column.type.value_bytes // _TOLERATED_EXCESS)))
 

@@ -96,7 +96,8 @@ class _LeafDecoder:
                     values.decode(batch)
                     if state[levels.HAS_MISSING]:
                         values.spread(batch, missing)
-                if batch.fit_in_cache:  # otherwise another leaf's turn would only add to the peak
+                # Another leaf waits for giant pages, so that two are never decompressed at once.
+                if batch.are_small:
                     yield True
                 if state[levels.ROWS_BEGUN] > rows:
                     break

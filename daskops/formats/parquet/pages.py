@@ -18,6 +18,7 @@ from daskops.storage.handle import Handle
 
 # Pages are read this much at a time, so that they are still in the cache when they are decoded.
 _WINDOW = 2**20
+_CACHE_SIZE = 2**23
 # A request to a server gets this much, so that its round trip costs little beside it.
 _REMOTE_WINDOW = 2**24
 _MOST_PAGES = 512
@@ -47,8 +48,8 @@ class Pages(NamedTuple):
     """At least as many as any one data page has."""
 
     @property
-    def fit_in_cache(self) -> bool:
-        return max(len(self.data), len(self.unpacked)) <= 8 * _WINDOW
+    def are_small(self) -> bool:
+        return max(len(self.data), len(self.unpacked)) <= _CACHE_SIZE
 
 
 def _require_cut_short(fault: int, size: int, available: int) -> None:

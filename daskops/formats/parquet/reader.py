@@ -148,13 +148,13 @@ class ParquetReader(ColumnReader):
                 nbytes += np.interp(marks, index.rows_before, running)
             # Pages show where the bytes are, and the footer how many there are.
             nbytes *= max(group[ROW_BYTES] * group[ROWS] / max(nbytes[-1], 1), 1)
-        shares_dearly = first.table[:, c.FULL_SIZE].max() > max(blocksize, 2**22)
+        has_giant_pages = first.table[:, c.FULL_SIZE].max() > max(blocksize, 2**22)
         return Survey(
             rows=marks,
             counts=counts,
             nbytes=nbytes,
             free_cuts=first.rows_before,
-            shares_dearly=bool(shares_dearly),
+            has_giant_pages=bool(has_giant_pages),
             pages=indexes,
         )
 
