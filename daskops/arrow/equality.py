@@ -51,9 +51,8 @@ def _looked_up(table: NDArray, array: pa.DictionaryArray, for_null: NDArray) -> 
 def _words(array: pa.Array) -> NDArray:
     """An integer for each entry, the same for equal ones in any block."""
     if pa.types.is_dictionary(array.type):  # decoded, long entries could outweigh many blocks
-        return _looked_up(
-            _words(array.dictionary), array, _words(pa.nulls(1, array.type.value_type))
-        )
+        for_null = _words(pa.nulls(1, array.type.value_type))
+        return _looked_up(_words(array.dictionary), array, for_null)
     array = _plain(array)
     if is_list(array.type):
         return hashing.hash_lists(_words(items_of(array)), level_of(array))
