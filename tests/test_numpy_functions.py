@@ -210,7 +210,18 @@ def test_over_all_values(name):
     for spec in ("float64", (), "unknown"), ("int16", (2, 3), "fixed"):
         rows, model = sample(*spec)
         function = getattr(np, name)
-        assert_close(np.asarray(function(rows).compute()), function(np.concatenate(model)))
+        expected = np.asarray(function(np.concatenate(model)))
+        assert_close(np.asarray(function(rows).compute()), expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64"])
+@pytest.mark.parametrize(("method", "share"), [("linear", 0.25), ("midpoint", 0.5)])
+@pytest.mark.parametrize("inner", [(), (1,)])
+def test_a_quantile_between_distant_integers_does_not_overflow(dtype, method, share, inner):
+    high = np.iinfo(dtype).max
+    rows = do.tensor_list([np.array([-high, high], dtype).reshape(2, *inner)])
+    found = np.quantile(rows, 0.25, axis=1, method=method).compute()
+    assert found.item() == pytest.approx(-high + 2 * high * share)
 
 
 def test_operands_of_one_entry_a_row():

@@ -222,12 +222,20 @@ def _count_nonzero(values: NDArray, lengths: NDArray, options: Options) -> NDArr
     return _total(values.astype(bool, copy=False), lengths, options)
 
 
+def _numpy_quantile(values: NDArray, q: float, method: Any, axis: int | None = None) -> Any:
+    """NumPy's, but it interpolates in floats: the gap between two signed integers can overflow."""
+    if values.dtype.kind == "i":
+        dtype = np.quantile(np.ones(1, values.dtype), q, method=method).dtype
+        values = values.astype(dtype, copy=False)
+    return np.quantile(values, q, axis, method=method)
+
+
 def _quantile(values: NDArray, lengths: NDArray, options: Options) -> NDArray:
     """The median, unless the options name another."""
     is_median = options.q is None
     dtype = options.dtype
     if not has_keys(values) or options.method != "linear" or dtype not in (np.float32, np.float64):
-        function = np.median if is_median else partial(np.quantile, **options.for_numpy())
+        function = np.median if is_median else partial(_numpy_quantile, **options.for_numpy())
         wide = values.astype(np.float32) if values.dtype == np.float16 else values
         return _by_numpy(function, wide, lengths, dtype)
     from daskops.kernels.sorting_jit import quantiles
@@ -319,7 +327,7 @@ REDUCTIONS = {
         identity=0,
     ),
     "median": Reduction(numpy=np.median, rows=_quantile),
-    "quantile": Reduction(numpy=np.quantile, rows=_quantile),
+    "quantile": Reduction(numpy=_numpy_quantile, rows=_quantile),
 }
 
 

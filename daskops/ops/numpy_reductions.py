@@ -61,6 +61,8 @@ def _quantile(
         q = q[()] if isinstance(q, np.ndarray) else q
         return _reduce("quantile", a, axis, keepdims, q=q, method=method)
     shares = np.asarray(q)
+    if a.dtype.kind == "f":  # in older NumPy, an array of them widens the result and one does not
+        a = a.astype(np.quantile(np.ones(1, a.dtype), shares, method=method).dtype)
     results = [_quantile(a, own, axis, method=method, keepdims=keepdims) for own in shares]
     if not results or isinstance(results[0], TensorList):
         raise TypeError(
