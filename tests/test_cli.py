@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import date
 
 import numpy as np
@@ -78,8 +79,12 @@ def test_a_terminal_gets_a_progress_bar(tensor, flags):
             stdout=subprocess.PIPE,
             stderr=theirs,
         )
-        assert b"100% Completed" in terminal.read(10**5)
-    os.close(theirs)
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):  # how a terminal says that all has been read
+            while more := terminal.read(4096):
+                shown += more
+    assert b"100% Completed" in shown
     assert done.returncode == 0 and done.stdout.count(b"\n") == 1
     assert_identical(np.load("out/tensor.npy"), tensor)
 
