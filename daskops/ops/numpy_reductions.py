@@ -54,7 +54,7 @@ def _quantile(
     axis: Any = None,
     *,
     overwrite_input: bool = False,
-    method: str = "linear",
+    method: Any = "linear",
     keepdims: bool = False,
 ) -> Any:
     if not np.ndim(q):
