@@ -60,7 +60,8 @@ class Reduction:
 
     def define(self, row: NDArray, axes: tuple[int, ...], options: Options) -> NDArray:
         """NumPy's answer for one row, with floats accumulated in double precision."""
-        wide = row.astype(np.result_type(row, float)) if row.dtype.kind in "fc" else row
+        in_floats = row.dtype.kind in "fc" or (row.dtype.kind == "i" and options.dtype.kind == "f")
+        wide = row.astype(np.result_type(row, float)) if in_floats else row
         flat = merge_axes_into_rows(wide, np.zeros(0, np.int64), axes[1:])[0]
         return np.asarray(self.numpy(flat, axis=0, **options.for_numpy())).astype(options.dtype)
 
@@ -222,22 +223,20 @@ def _count_nonzero(values: NDArray, lengths: NDArray, options: Options) -> NDArr
     return _total(values.astype(bool, copy=False), lengths, options)
 
 
-def _numpy_quantile(values: NDArray, q: float, method: Any, axis: int | None = None) -> Any:
-    """NumPy's, but it interpolates in floats: the gap between two signed integers can overflow."""
-    if values.dtype.kind == "i":
-        dtype = np.quantile(np.ones(1, values.dtype), q, method=method).dtype
-        values = values.astype(dtype, copy=False)
-    return np.quantile(values, q, axis, method=method)
-
-
 def _quantile(values: NDArray, lengths: NDArray, options: Options) -> NDArray:
     """The median, unless the options name another."""
     is_median = options.q is None
     dtype = options.dtype
     if not has_keys(values) or options.method != "linear" or dtype not in (np.float32, np.float64):
-        function = np.median if is_median else partial(_numpy_quantile, **options.for_numpy())
-        wide = values.astype(np.float32) if values.dtype == np.float16 else values
-        return _by_numpy(function, wide, lengths, dtype)
+        function = np.median if is_median else partial(np.quantile, **options.for_numpy())
+        wide = np.dtype(np.float32) if values.dtype == np.float16 else values.dtype
+        if values.dtype.kind == "i":  # NumPy subtracts neighbours, which can overflow
+            wide = dtype
+
+        def widened(rows: NDArray, axis: int) -> Any:
+            return function(rows.astype(wide, copy=False), axis=axis)
+
+        return _by_numpy(widened, values, lengths, dtype)
     from daskops.kernels.sorting_jit import quantiles
 
     out = allocate(len(lengths), dtype)
@@ -327,7 +326,7 @@ REDUCTIONS = {
         identity=0,
     ),
     "median": Reduction(numpy=np.median, rows=_quantile),
-    "quantile": Reduction(numpy=_numpy_quantile, rows=_quantile),
+    "quantile": Reduction(numpy=np.quantile, rows=_quantile),
 }
 
 
