@@ -283,7 +283,7 @@ for _name, _function in _OTHER_OPERATORS.items():
     setattr(Array, f"__{_name}__", _operator(f"__{_name}__", _function))
 for _name in set(_REDUCTIONS.values()) & vars(da.Array).keys():
     setattr(Array, _name, _reduction(_name))
-PUBLIC_CLASSES[Entries] = Array.of
+PUBLIC_CLASSES["entries"] = Array.of
 
 
 def _unpickled(nodes: object, given: Entries | da.Array, note: Note) -> Array:

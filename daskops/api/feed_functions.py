@@ -13,7 +13,6 @@ from daskops.compute.random_generators import Seed
 from daskops.feed import packed_lines
 from daskops.feed.batches import Batch, Feed
 from daskops.feed.schedule import Epoch
-from daskops.plan.frame import ListFrame
 from daskops.plan.row_export import WINDOW
 
 
@@ -75,7 +74,7 @@ def pack(
         splits=split,
         keeps_remainder=remainder == "pad",
     )
-    if not isinstance(frame, ListFrame):
+    if not frame.is_list:
         return Table(packed_lines.pack_table(frame, how, positions, lengths))
     if positions is not None or lengths is not None:
         argument = "lengths" if positions is None else "positions"

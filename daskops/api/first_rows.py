@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from daskops.api.cell_text import Cell, cells_of
 from daskops.plan import row_export
-from daskops.plan.frame import Frame, ListFrame
+from daskops.plan.frame import Frame
 from daskops.utils import printable, width_of
 
 # A grid is a list of columns of text. Each starts with its title, and the first has the labels.
@@ -79,7 +79,7 @@ def as_lines(columns: Named, vertical: bool | None) -> str:
 
 
 def first_rows_as_text(rows: Frame, count: int, vertical: bool | None) -> str:
-    front = [(rows.name, rows.numbers)] if isinstance(rows, ListFrame) else []
-    named = [*front, *rows.columns.items()]
+    lists = [(rows.name, rows.numbers)] if rows.is_list else []
+    named = [*lists, *rows.kept.items()]
     found = row_export.first_blocks([column for _, column in named], rows.partitioning, count)
     return as_lines([(name, cells_of(blocks)) for (name, _), blocks in zip(named, found)], vertical)

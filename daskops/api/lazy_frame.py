@@ -1,8 +1,9 @@
 """What a `Table` and a `TensorList` have in common."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Generic, Self, TextIO
+from typing import Any, Self, TextIO
 
 import dask.array as da
 from dask.highlevelgraph import HighLevelGraph
@@ -10,17 +11,20 @@ from dask.highlevelgraph import HighLevelGraph
 from daskops import settings
 from daskops.api import first_rows, reprs
 from daskops.api.arguments import at_least, positive_length
+from daskops.columns.dotted_paths import unused_name
 from daskops.compute.random_generators import Seed
 from daskops.graph.cluster import check_environment
 from daskops.graph.computation import rebuilt
+from daskops.graph.entries import Entries
 from daskops.graph.layers import graph_of, pinned
 from daskops.graph.streams import Stream
 from daskops.plan import block_sizes, column_assembly, row_export
-from daskops.plan.frame import AnyFrame, Frame, ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.pickle_order import nodes_behind
 from daskops.relational import duplicates, permutations, row_windows, sort_order
 
-PUBLIC_CLASSES: dict[type, Callable[[Any], Any]] = {}
+# The public classes, by the name of what they wrap. Their modules import this one.
+PUBLIC_CLASSES: dict[str, Callable[[Any], Any]] = {}
 _ORDERS = {"ascending": False, "descending": True}
 
 
@@ -28,14 +32,14 @@ def _is_name_and_order(key: object) -> bool:
     return isinstance(key, tuple | list) and [type(part) for part in key] == [str, str]
 
 
-class LazyFrame(Generic[AnyFrame]):
+class LazyFrame:
     _made_by: str
 
-    def __init_subclass__(cls, holds: type[Frame] | None = None) -> None:
+    def __init_subclass__(cls, holds: str | None = None) -> None:
         if holds is not None:
             PUBLIC_CLASSES[holds] = cls
 
-    def __init__(self, rows: AnyFrame) -> None:
+    def __init__(self, rows: Frame) -> None:
         if not isinstance(rows, Frame):
             raise TypeError(f"make a {type(self).__name__} with {self._made_by} or a reader")
         check_environment()
@@ -44,7 +48,7 @@ class LazyFrame(Generic[AnyFrame]):
     @property
     def columns(self) -> tuple[str, ...]:
         """The names of the columns; for a list, of the kept ones."""
-        return tuple(self._frame.columns)
+        return tuple(self._frame.kept)
 
     def with_columns(self, /, **arrays: Any) -> Self:
         """Add columns, or replace those of the same names.
@@ -138,11 +142,9 @@ class LazyFrame(Generic[AnyFrame]):
         if isinstance(names, list | tuple) and names and isinstance(names[0], str):
             columns = {name: self._frame.find(name) for name in names}
             return type(self)(sort_order.sort_by(self._frame, columns, descending))
-        name = "sort key"
-        while name in self.columns:
-            name += "_"
+        name = unused_name("sort key", self._frame.columns)
         rows = column_assembly.with_columns(self._frame, {name: as_column_value(key)})
-        others = rows.with_columns({kept: rows.columns[kept] for kept in self.columns})
+        others = rows.with_kept({kept: rows.columns[kept] for kept in self.columns})
         return type(self)(sort_order.sort_by(others, {name: rows.columns[name]}, descending))
 
     def drop_duplicates(self, columns: Iterable[str] | str | None = None) -> Self:
@@ -162,13 +164,11 @@ class LazyFrame(Generic[AnyFrame]):
         [array([1, 2]), array([3])]
         """
         rows = self._frame
-        front = {rows.name: rows.front} if isinstance(rows, ListFrame) else {}
         if columns is None:
-            compared = list((front or rows.columns).values())
+            compared = [rows.lists] if rows.is_list else list(rows.columns.values())
         else:
-            named = rows.with_columns({**front, **rows.columns})
             names = [columns] if isinstance(columns, str) else columns
-            compared = [named.find(name) for name in names]
+            compared = list(map(replace(rows, list_name=None).find, names))
         return type(self)(duplicates.drop_duplicates(rows, compared))
 
     def rechunk(self, blocksize: int | str = "auto") -> Self:
@@ -288,7 +288,9 @@ def _unpickled(nodes: object, frame: Frame) -> Any:
 
 def wrapped(result: object) -> Any:
     """A frame as a list or a table, and entries as an array; anything else as it is."""
-    return PUBLIC_CLASSES[type(result)](result) if type(result) in PUBLIC_CLASSES else result
+    if isinstance(result, Frame):
+        return PUBLIC_CLASSES["list" if result.is_list else "table"](result)
+    return PUBLIC_CLASSES["entries"](result) if isinstance(result, Entries) else result
 
 
 def unwrapped(value: object) -> Any:

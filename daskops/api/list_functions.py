@@ -14,7 +14,7 @@ from daskops.api.table import Table
 from daskops.api.tensor_list import TensorList, rows_of
 from daskops.compute import dense_rows, memory_lists, row_concatenation
 from daskops.plan import column_assembly
-from daskops.plan.frame import Frame, ListFrame
+from daskops.plan.frame import Frame
 from daskops.relational import frequencies, sort_order
 from daskops.relational.concatenation import concatenate as concatenate_frames
 
@@ -78,11 +78,11 @@ def concatenate(lists: Iterable[Any], axis: int = 0) -> Any:
     parts = [frame_of(rows, "concatenate") for rows in lists]
     if not parts:
         raise ValueError("concatenate needs at least one list or table")
-    if len({type(rows) for rows in parts}) > 1:
+    if len({rows.is_list for rows in parts}) > 1:
         raise TypeError("concatenate takes lists or tables, and not both; see rows.to_table()")
     if axis == 0:
         return wrapped(concatenate_frames(parts))
-    if isinstance(parts[0], ListFrame):
+    if parts[0].is_list:
         return np.concatenate([wrapped(rows) for rows in parts], axis)
     if axis != 1:
         raise ValueError(f"tables are joined along axis 0 or 1, not {axis!r}")
@@ -130,10 +130,10 @@ def value_counts(x: TensorList | ArrayLike) -> Table:
     """
     blocksize = settings.blocksize()
     given = as_column_value(x)
-    if isinstance(given, ListFrame):
+    if isinstance(given, Frame):
+        if not given.is_list:
+            raise TypeError("value_counts takes one column, and not a Table")
         column = given.numbers
-    elif isinstance(given, Frame):
-        raise TypeError("value_counts takes one column, and not a Table")
     else:
         (column,) = column_assembly.from_mapping({"x": given}, blocksize).columns.values()
     return Table(frequencies.value_counts(column.blocks.values, column.type, blocksize))

@@ -18,7 +18,7 @@ from daskops.kernels.ndarrays import NDArray, PartialShape, merge_shapes
 from daskops.kernels.ragged import Ragged
 from daskops.kernels.row_moves import resize_null_rows
 from daskops.plan.block_sizes import compute_chunk_sizes
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.inputs import as_dense
 
 # This stands for a size past the end of leading_dims.
@@ -35,13 +35,13 @@ class ConcatResult(NamedTuple):
 
 
 def _checked(
-    rows: ListFrame,
+    rows: Frame,
     element_dtype: DTypeLike | None,
     element_shape: ShapeLike | None,
     ignores_first: bool = False,
-) -> ListFrame:
+) -> Frame:
     """The list, held to TensorFlow's attributes. One with no shape takes it from them."""
-    held = rows.type
+    held = rows.list_type
     wanted = _partial_shape(element_shape)
     if element_dtype is not None and as_dtype(element_dtype) != held.dtype:
         raise TypeError(f"element_dtype is {as_dtype(element_dtype)}, and the list is {held.dtype}")
@@ -58,7 +58,7 @@ def _checked(
             "but the first"
         )
     entry = NumpyType(held.dtype, tuple(size or 0 for size in wanted[1:]))
-    return rows.with_front(rows.front.cast(ListType(entry, held.length)))
+    return rows.with_lists(rows.lists.cast(ListType(entry, held.length)))
 
 
 def _partial_shape(shape: Any) -> PartialShape | None:
@@ -91,19 +91,19 @@ LEAD = Operation(
 )
 
 
-def _with_leading_dims(rows: ListFrame, leading_dims: ArrayLike) -> ListFrame:
+def _with_leading_dims(rows: Frame, leading_dims: ArrayLike) -> Frame:
     given = np.asarray(leading_dims)
     if given.ndim != 1:
         raise ValueError(f"leading_dims must be 1-D, not of shape {given.shape}")
     if given.size and given.dtype.kind not in "iu":
         raise TypeError(f"leading_dims must be integers, not {given.dtype}")
-    length = rows.type.length
+    length = rows.list_type.length
     total = sum(rows.partitioning.measure())
     if not given.size and length is not None:  # how TensorFlow says that none are given
         return rows
     sizes = np.full(total, _NOT_GIVEN if length is None else length)
     sizes[: len(given)] = given[:total]
-    led = apply_to_list(Call(LEAD), rows.with_columns({}), PerRow(sizes, "leading_dims"))
+    led = apply_to_list(Call(LEAD), rows.with_kept({}), PerRow(sizes, "leading_dims"))
     return compute_chunk_sizes(led)
 
 

@@ -26,13 +26,13 @@ def _along(
     """`call` along the last ragged axis, or NumPy's own function along an inner one."""
     name = f"np.{function.__name__}"
     rows = rows_of(a, name)
-    rank = rows.type.ragged_rank
+    rank = rows.list_type.ragged_rank
     if axis is None:
         raise TypeError(
             f"{name} with axis=None would run across rows; pass axis={rank} to work within each, "
             "or use rows.values"
         )
-    (axis,) = normalised_axes(axis, rows.type.ndim)
+    (axis,) = normalised_axes(axis, rows.list_type.ndim)
     if axis > rank:
         return on_values(function, a, axis=axis - rank, **options)
     if axis == 0:
@@ -64,7 +64,7 @@ def _diff(
 ) -> Any:
     if not at_least(n, 0, "n"):
         return a
-    held = rows_of(a, "np.diff").type
+    held = rows_of(a, "np.diff").list_type
     if prepend is not None or append is not None:
         (axis,) = normalised_axes(axis, held.ndim)
         parts = [_as_edge(part, a, axis) for part in (prepend, a, append) if part is not None]
@@ -77,7 +77,7 @@ def _as_edge(value: Any, a: TensorList, axis: int) -> Any:
     if isinstance(value, TensorList) or np.ndim(value):
         return value
     if axis <= a.ragged_rank:
-        return np.full((1, 1, *unwrapped(a).type.inner), value)
+        return np.full((1, 1, *unwrapped(a).list_type.inner), value)
     return np.full_like(a[(*[slice(None)] * axis, slice(1))], value, np.asarray(value).dtype)
 
 
@@ -107,7 +107,7 @@ def _argsort(
 
 @implements(np.flip)
 def _flip(m: TensorList, axis: Axis = None) -> TensorList:
-    ndim = rows_of(m, "np.flip").type.ndim
+    ndim = rows_of(m, "np.flip").list_type.ndim
     axes = range(ndim) if axis is None else normalised_axes(axis, ndim)
     return m[
         tuple(slice(None, None, -1) if number in axes else slice(None) for number in range(ndim))
@@ -158,7 +158,7 @@ def _concatenate(
     lists = [array for array in arrays if isinstance(array, TensorList)]
     if axis is None:
         raise TypeError("np.concatenate with axis=None would flatten the rows; use rows.values")
-    (axis,) = normalised_axes(axis, unwrapped(lists[0]).type.ndim)
+    (axis,) = normalised_axes(axis, unwrapped(lists[0]).list_type.ndim)
     if axis > lists[0].ragged_rank:
         return join_inner(np.concatenate, arrays, axis, dtype)
     if axis == 0:

@@ -129,7 +129,7 @@ def join_inner(
 
 @implements(np.stack)
 def _stack(arrays: Sequence[Any], axis: int = 0, *, dtype: DTypeLike | None = None) -> TensorList:
-    first = unwrapped(next(array for array in arrays if isinstance(array, TensorList))).type
+    first = unwrapped(next(array for array in arrays if isinstance(array, TensorList))).list_type
     axis = np.lib.array_utils.normalize_axis_index(axis, first.ndim + 1)
     if axis <= first.ragged_rank:
         raise ValueError(f"lists are stacked along a new inner axis, such as axis=-1, not {axis}")
@@ -139,7 +139,11 @@ def _stack(arrays: Sequence[Any], axis: int = 0, *, dtype: DTypeLike | None = No
 @implements(np.matmul)
 def _matmul(left: Any, right: Any) -> TensorList:
     def inner_axes(value: Any) -> int:
-        return len(unwrapped(value).type.inner) if isinstance(value, TensorList) else np.ndim(value)
+        return (
+            len(unwrapped(value).list_type.inner)
+            if isinstance(value, TensorList)
+            else np.ndim(value)
+        )
 
     is_list = isinstance(left, TensorList), isinstance(right, TensorList)
     axes = inner_axes(left), inner_axes(right)

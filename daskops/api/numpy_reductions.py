@@ -156,7 +156,7 @@ def _length_of_vectors(values: Any) -> Any:
 def _norm(
     x: TensorList, ord: float | str | None = None, axis: Any = None, keepdims: bool = False
 ) -> Any:
-    held = rows_of(x, "np.linalg.norm").type
+    held = rows_of(x, "np.linalg.norm").list_type
     axes = tuple(range(held.ndim)) if axis is None else normalised_axes(axis, held.ndim)
     if axes[0] > held.ragged_rank:
         if (

@@ -13,7 +13,7 @@ from daskops.api.cell_text import Cell, cells_of, listed
 from daskops.api.first_rows import aligned
 from daskops.columns.types import ColumnType, ListType, NumpyType, StructType, holds_numbers
 from daskops.kernels.block_cuts import Counts
-from daskops.plan.frame import Frame, ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import LazyColumn
 from daskops.plan.numeric_columns import numbers_at_hand
 from daskops.utils import printable
@@ -65,10 +65,10 @@ def _value_counts(numbers: LazyColumn, sizes: Counts | None) -> Counts | None:
     return None if counts is None else counts[-1]
 
 
-def _list_facts(rows: ListFrame) -> dict[str, str]:
+def _list_facts(rows: Frame) -> dict[str, str]:
     sizes = rows.partitioning.sizes
-    if (numbers := numbers_at_hand(rows.front)) is None:
-        facts = {"type": printable(describe(rows.front)), "rows": _total(sizes)}
+    if (numbers := numbers_at_hand(rows.lists)) is None:
+        facts = {"type": printable(describe(rows.lists)), "rows": _total(sizes)}
     else:
         held, counts = numbers.list_type, _value_counts(numbers, sizes)
         facts = {
@@ -84,7 +84,7 @@ def _list_facts(rows: ListFrame) -> dict[str, str]:
 def _table_facts(rows: Frame) -> dict[str, str]:
     return {
         "rows": _total(rows.partitioning.sizes),
-        "columns": f"{len(rows.columns):,}",
+        "columns": f"{len(rows.kept):,}",
         "blocks": f"{rows.partitioning.count:,}",
     }
 
@@ -101,8 +101,8 @@ def _first_cells(column: LazyColumn) -> list[Cell]:
         return []
 
 
-def _front_cells(rows: ListFrame) -> list[Cell]:
-    return _first_cells(numbers_at_hand(rows.front) or rows.front)
+def _list_cells(rows: Frame) -> list[Cell]:
+    return _first_cells(numbers_at_hand(rows.lists) or rows.lists)
 
 
 def _one_a_line(cells: list[Cell], room: int) -> list[str]:
@@ -110,15 +110,15 @@ def _one_a_line(cells: list[Cell], room: int) -> list[str]:
 
 
 def as_text(rows: Frame) -> str:
-    if isinstance(rows, ListFrame):
-        kept = {"columns": repr(list(rows.columns))} if rows.columns else {}
+    if rows.is_list:
+        kept = {"columns": repr(list(rows.kept))} if rows.kept else {}
         title = f"TensorList<{_listed(_list_facts(rows) | kept)}>"
-        lines = _one_a_line(_front_cells(rows), _ROOM_FOR_A_ROW)
+        lines = _one_a_line(_list_cells(rows), _ROOM_FOR_A_ROW)
     else:
         title = f"Table<{_listed(_table_facts(rows))}>"
-        shown = map(_first_cells, islice(rows.columns.values(), _MOST_COLUMNS_IN_TEXT))
+        shown = map(_first_cells, islice(rows.kept.values(), _MOST_COLUMNS_IN_TEXT))
         values = [listed(iter(cells[:_ROWS]), len(cells), _ROOM_FOR_A_COLUMN) for cells in shown]
-        types = _types(rows.columns, _MOST_COLUMNS_IN_TEXT)
+        types = _types(rows.kept, _MOST_COLUMNS_IN_TEXT)
         lines = aligned(list(zip(*((*pair, text) for pair, text in zip(types, [*values, ""])))))
     return "\n".join([title, *(f"  {line}" for line in lines)])
 
@@ -134,9 +134,9 @@ def _html_rows(pairs: list[tuple[str, str]], first_tag: str) -> str:
 
 def _html_values(rows: Frame) -> str:
     """A table of the first rows of the columns that are in memory, if any is."""
-    front = [(rows.name, _front_cells(rows))] if isinstance(rows, ListFrame) else []
-    others = islice(rows.columns.items(), _MOST_COLUMNS_IN_HTML)
-    named = [*front, *((name, _first_cells(column)) for name, column in others)]
+    lists = [(rows.name, _list_cells(rows))] if rows.is_list else []
+    others = islice(rows.kept.items(), _MOST_COLUMNS_IN_HTML)
+    named = [*lists, *((name, _first_cells(column)) for name, column in others)]
     room = _ROOM_FOR_A_ROW if len(named) == 1 else _ROOM_FOR_A_COLUMN
     grid = [[printable(name), *_one_a_line(cells, room)] for name, cells in named if cells]
     lines = []
@@ -150,7 +150,7 @@ def _html_values(rows: Frame) -> str:
 
 
 def as_html(rows: Frame) -> str:
-    if isinstance(rows, ListFrame):
+    if rows.is_list:
         title = "TensorList"
         facts = _list_facts(rows)
         heading = "kept column"
@@ -159,8 +159,8 @@ def as_html(rows: Frame) -> str:
         facts = _table_facts(rows)
         heading = "column"
     body = _html_rows(list(facts.items()), "th")
-    if rows.columns:
+    if rows.kept:
         style = 'style="text-align: left; padding-top: 1em"'
         body += f"<tr><th {style}>{heading}</th><th {style}>type</th></tr>"
-        body += _html_rows(_types(rows.columns, _MOST_COLUMNS_IN_HTML), "td")
+        body += _html_rows(_types(rows.kept, _MOST_COLUMNS_IN_HTML), "td")
     return f"<table><caption>daskops.{title}</caption>{body}</table>{_html_values(rows)}"

@@ -20,7 +20,7 @@ from daskops.compute.lengths import shared_lengths
 from daskops.compute.random_generators import Seed, Seeding, Watched
 from daskops.filters.filter import Filter, Filters
 from daskops.plan import column_assembly, dataframes, memory_columns, pandas_tables, row_export
-from daskops.plan.frame import Frame, ListFrame, list_columns
+from daskops.plan.frame import Frame, list_columns
 from daskops.plan.numeric_columns import is_numbers
 from daskops.relational import explosion, hash_join, row_filters, subscripts
 from daskops.relational.batch_functions import BatchFunction, map_batches
@@ -28,7 +28,7 @@ from daskops.relational.hash_join import How
 from daskops.relational.setups import Setup
 
 
-class Table(LazyFrame[Frame], holds=Frame):
+class Table(LazyFrame, holds="table"):
     """An immutable, lazy set of named columns, all cut into blocks at the same rows.
 
     Make one with `table` or `read_table`. ``t[name]`` is a `TensorList` for lists of numbers, a
@@ -316,9 +316,7 @@ class Table(LazyFrame[Frame], holds=Frame):
         if column.fields():
             return Table(Frame.of_records(partitioning, column))
         if is_numbers(column):
-            return TensorList(
-                ListFrame(partitioning=partitioning, columns={}, front=column, name=name)
-            )
+            return TensorList(Frame.of_list(partitioning, column, name))
         return column_array(partitioning, column, name)
 
     def __getitem__(self, key: Any) -> Any:

@@ -30,7 +30,7 @@ from daskops.compute.operation import Call
 from daskops.compute.random_generators import Seed
 from daskops.kernels.ndarrays import DType, NDArray, PartialShape
 from daskops.plan import row_export
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.relational import duplicates, subscripts
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def _one_output(*operands: Any, ufunc: Callable[..., Any], output: int) -> Any:
     return ufunc(*operands)[output]
 
 
-class TensorList(LazyFrame[ListFrame], NDArrayOperatorsMixin, holds=ListFrame):
+class TensorList(LazyFrame, NDArrayOperatorsMixin, holds="list"):
     """An immutable, lazy list of arrays that differ only in the size of axis 0.
 
     Make one with `tensor_list` or a reader. Operators and NumPy's ufuncs broadcast as if the
@@ -65,17 +65,17 @@ class TensorList(LazyFrame[ListFrame], NDArrayOperatorsMixin, holds=ListFrame):
     @property
     def dtype(self) -> DType:
         """The dtype of the values."""
-        return self._frame.type.dtype
+        return self._frame.list_type.dtype
 
     @property
     def element_shape(self) -> PartialShape | None:
         """A row's shape, such as ``(None, 3)``; None for a list built empty or all null."""
-        return self._frame.type.element_shape if self._frame.type.leaf.has_shape else None
+        return self._frame.list_type.element_shape if self._frame.list_type.leaf.has_shape else None
 
     @property
     def ragged_rank(self) -> int:
         """How many levels of lists a row is."""
-        return self._frame.type.ragged_rank
+        return self._frame.list_type.ragged_rank
 
     @property
     def values(self) -> Any:
@@ -127,10 +127,10 @@ class TensorList(LazyFrame[ListFrame], NDArrayOperatorsMixin, holds=ListFrame):
         >>> rows.with_columns(id=[7, 8]).column("id").compute()
         array([7, 8])
         """
-        if name not in self._frame.columns:
-            problem = no_such_column(name, self._frame.columns, "kept columns")
+        if name not in self._frame.kept:
+            problem = no_such_column(name, self._frame.kept, "kept columns")
             raise ValueError(f"{problem}, and a reader's keep= adds more")
-        return column_array(self._frame.partitioning, self._frame.columns[name], name, fill_value)
+        return column_array(self._frame.partitioning, self._frame.kept[name], name, fill_value)
 
     def with_values(self, array: Any) -> "TensorList":
         """Rows of the same lengths that hold other values.
@@ -266,7 +266,7 @@ class TensorList(LazyFrame[ListFrame], NDArrayOperatorsMixin, holds=ListFrame):
         >>> rows.local_index().to_list()
         [array([0, 1]), array([0])]
         """
-        rows = self._frame.with_front(only_lengths(self._frame.numbers))
+        rows = self._frame.with_lists(only_lengths(self._frame.numbers))
         return wrapped(apply(Call(axis_operations.LOCAL_INDEX), rows))
 
     def hash(self) -> da.Array:
@@ -650,7 +650,7 @@ class TensorList(LazyFrame[ListFrame], NDArrayOperatorsMixin, holds=ListFrame):
         )
 
 
-def rows_of(value: Any, function: str) -> ListFrame:
+def rows_of(value: Any, function: str) -> Frame:
     if not isinstance(value, TensorList):
         raise TypeError(
             f"{function} takes a TensorList, not {type(value).__name__}; "

@@ -1,7 +1,7 @@
 """Find a column by its dotted name, and suggest others when it is not there."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -25,6 +25,13 @@ def no_such_column(name: str, names: Iterable[str], kind: str = "columns") -> st
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=5, cutoff=0)
     shown = show([by_lower_case[match] for match in nearest])
     return f"there is no column {name!r}; the nearest of the {len(names):,} {kind} are {shown}"
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """The name, with as many underscores added as it takes to be none of those that are taken."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def dotted_names(fields: Iterable[pa.Field]) -> Iterator[str]:

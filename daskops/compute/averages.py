@@ -27,9 +27,9 @@ from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
 from daskops.kernels.reductions import Options, merge_axes_into_rows, reduce_rows
 from daskops.kernels.runs import repeat
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 
-Result = ListFrame | Entries
+Result = Frame | Entries
 
 
 def _wide(dtype: DType) -> DType:
@@ -122,21 +122,21 @@ def _ones(values: NDArray) -> NDArray:
     return np.ones(values.shape, bool)
 
 
-def count_values(rows: ListFrame, axis: Axis, keepdims: bool) -> Result:
+def count_values(rows: Frame, axis: Axis, keepdims: bool) -> Result:
     return reduce(map_values("ones", _ones, rows), "sum", axis, keepdims)
 
 
-def _over_everything(rows: ListFrame, weights: ListFrame, keepdims: bool, dtype: DType) -> Entries:
+def _over_everything(rows: Frame, weights: Frame, keepdims: bool, dtype: DType) -> Entries:
     products = map_values("weigh-values", partial(_products, dtype=dtype), rows, weights)
     totals = (reduce(part, "sum", None, keepdims, _wide(dtype)) for part in (products, weights))
     count = count_values(rows, None, keepdims)
     parts = [part.stream for part in (*totals, count) if isinstance(part, Entries)]
     stream = streams.apply("average", _of_totals, *parts, result=dtype)
-    return Entries.whole(stream, dtype, (1,) * rows.type.ndim if keepdims else ())
+    return Entries.whole(stream, dtype, (1,) * rows.list_type.ndim if keepdims else ())
 
 
-def _from_list(weights: ListFrame, rows: ListFrame, axes: Shape) -> ListFrame:
-    held, given = rows.type, weights.type
+def _from_list(weights: Frame, rows: Frame, axes: Shape) -> Frame:
+    held, given = rows.list_type, weights.list_type
     if given.ragged_rank == held.ragged_rank:
         if given.inner == held.inner:
             return weights
@@ -149,9 +149,9 @@ def _from_list(weights: ListFrame, rows: ListFrame, axes: Shape) -> ListFrame:
     )
 
 
-def _from_array(weights: NDArray, rows: ListFrame, axis: Axis) -> ListFrame | NDArray:
+def _from_array(weights: NDArray, rows: Frame, axis: Axis) -> Frame | NDArray:
     """As in NumPy, the array has one axis for each that is averaged along."""
-    held = rows.type
+    held = rows.list_type
     rank = held.ragged_rank
     advice = "for weights that differ by row, pass a list, which do.tensor_list_from_tensor makes"
     if axis is None:
@@ -174,19 +174,19 @@ def _broadcast(values: NDArray, weights: NDArray) -> NDArray:
     return weights if is_whole else copied(np.broadcast_to(weights, values.shape))
 
 
-def average(rows: ListFrame, given: Any, axis: Axis, keepdims: bool) -> tuple[Result, Result]:
+def average(rows: Frame, given: Any, axis: Axis, keepdims: bool) -> tuple[Result, Result]:
     """The averages, and the sums of their weights."""
-    held = rows.type
+    held = rows.list_type
     axes = tuple(range(held.ndim)) if axis is None else normalised_axes(axis, held.ndim)
     split = None if len(axes) == held.ndim else split_axes(held, axes, keepdims)
-    if isinstance(given, ListFrame):
-        fitted: ListFrame | NDArray = _from_list(given, rows, axes)
+    if isinstance(given, Frame):
+        fitted: Frame | NDArray = _from_list(given, rows, axes)
     else:
         fitted = _from_array(in_memory(given, "weights"), rows, axis)
     # This also compares the lengths at every level, and unites the null marks.
     weights = map_values("broadcast-weights", _broadcast, rows, fitted)
-    require_numbers("average", held.dtype, weights.type.dtype)
-    dtype = np.average(np.ones(1, held.dtype), weights=np.ones(1, weights.type.dtype)).dtype
+    require_numbers("average", held.dtype, weights.list_type.dtype)
+    dtype = np.average(np.ones(1, held.dtype), weights=np.ones(1, weights.list_type.dtype)).dtype
     sums = reduce(weights, "sum", axis, keepdims, dtype)
     if split is None:
         return _over_everything(rows, weights, keepdims, dtype), sums

@@ -17,7 +17,7 @@ from daskops.kernels import row_moves
 from daskops.kernels.ndarrays import DType, NDArray, wide_enough
 from daskops.kernels.ragged import Ragged
 from daskops.kernels.runs import offsets_of
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 
 
 def filler(value: Any, dtype: DType, argument: str) -> NDArray:
@@ -37,11 +37,11 @@ def _longest(block: List | Ragged) -> int:
     return int(block.lengths.max(initial=0))
 
 
-def longest_row(rows: ListFrame, action: str) -> int:
-    if rows.type.ragged_rank > 1:
+def longest_row(rows: Frame, action: str) -> int:
+    if rows.list_type.ragged_rank > 1:
         raise needs_one_level(action)
-    if rows.type.length is not None:
-        return rows.type.length
+    if rows.list_type.length is not None:
+        return rows.list_type.length
     return max(collect(streams.apply("longest-row", _longest, rows.numbers.blocks.structure)))
 
 
@@ -102,10 +102,10 @@ STACK = Operation(
 )
 
 
-def pad(rows: ListFrame, length: int | None, value: Any, side: str) -> Entries:
+def pad(rows: Frame, length: int | None, value: Any, side: str) -> Entries:
     operation = PAD_WHOLE_ROWS if length is None else PAD
     length = longest_row(rows, "pad") if length is None else length
-    fill = filler(value, rows.type.dtype, "value")
+    fill = filler(value, rows.list_type.dtype, "value")
     padded = apply(
         Call(operation, {"length": length, "value": fill, "side": check_side(side)}), rows
     )
@@ -113,7 +113,7 @@ def pad(rows: ListFrame, length: int | None, value: Any, side: str) -> Entries:
     return padded
 
 
-def stack(rows: ListFrame, length: int | None) -> Entries:
+def stack(rows: Frame, length: int | None) -> Entries:
     length = longest_row(rows, "tensor_list_stack") if length is None else length
     stacked = apply(Call(STACK, {"length": length}), rows)
     assert isinstance(stacked, Entries)

@@ -13,7 +13,7 @@ from daskops.compute.operation import Call, Lengths, Operand, Operation, derive,
 from daskops.graph import streams
 from daskops.kernels.lookups import take_entries
 from daskops.kernels.ragged import Level, Ragged
-from daskops.plan.frame import AnyFrame, ListFrame, has_lists, is_list, list_columns
+from daskops.plan.frame import Frame, has_lists, is_list, list_columns
 from daskops.plan.lazy_column import Blocks, LazyColumn
 from daskops.plan.numeric_columns import as_numbers
 from daskops.plan.records import bare_records, zipped
@@ -42,15 +42,15 @@ def _changed(
 
 
 def choose_in(
-    frame: AnyFrame, choose: Chooser, others: Change = streams.same, by_field: bool = False
-) -> AnyFrame:
+    frame: Frame, choose: Chooser, others: Change = streams.same, by_field: bool = False
+) -> Frame:
     """`choose` in a list, or in each list of a table, and `others` on the other columns.
 
     With `by_field`, records are taken apart first, for a choice that depends on the items' type.
     """
-    if isinstance(frame, ListFrame):
-        kept = {name: others(column) for name, column in frame.columns.items()}
-        return replace(frame.with_front(choose(frame.numbers, frame.name)), columns=kept)
+    if frame.is_list:  # its kept columns are left whole, even if they are lists
+        kept = {name: others(column) for name, column in frame.kept.items()}
+        return frame.as_list(choose(frame.numbers, frame.name), frame.name, kept)
     names = {column: name for name, column in frame.columns.items()}
     return frame.with_contents_changed(
         lambda column: _changed(column, names.get(column, ""), choose, others, by_field)
@@ -90,7 +90,7 @@ _AT_POSITIONS = Operation(
 )
 
 
-def choosing_once(frame: AnyFrame, choose: Change, model: LazyColumn, model_name: str) -> Chooser:
+def choosing_once(frame: Frame, choose: Change, model: LazyColumn, model_name: str) -> Chooser:
     """The same choice at the first level of each list, whose lengths must be those of the model.
 
     Choosing walks the rows, which is most of the time on short ones. So positions are chosen once,

@@ -19,7 +19,7 @@ from daskops.filters.literals import Members, as_scalar, computable
 from daskops.graph import streams
 from daskops.kernels.ragged import Level
 from daskops.plan.column_assembly import Taken
-from daskops.plan.frame import Frame, ListFrame, lined_up
+from daskops.plan.frame import Frame, lined_up
 from daskops.plan.lazy_column import LazyColumn
 from daskops.utils import printable
 
@@ -57,7 +57,7 @@ def _one_null_item(lists: ColumnType) -> Column:
 
 def _of_truths(
     function: Callable[..., Column], given: Sequence[Taken], name: str, **options: Any
-) -> ListFrame:
+) -> Frame:
     lined = lined_up(
         [
             (
@@ -78,11 +78,11 @@ def _of_truths(
         "compare", function, *(column.blocks.values for column in columns), **options
     )
     truths = with_item(first.type, depth_of(first.type), NumpyType(np.dtype(bool)))
-    front = LazyColumn.of(truths, replace(first.blocks, values=values))
-    return ListFrame(partitioning=lined[0].partitioning, columns={}, front=front, name=name)
+    lists = LazyColumn.of(truths, replace(first.blocks, values=values))
+    return Frame.of_list(lined[0].partitioning, lists, name)
 
 
-def compare_items(lists: Taken, name: str, comparison: str, other: Any) -> ListFrame:
+def compare_items(lists: Taken, name: str, comparison: str, other: Any) -> Frame:
     """With one value, or item by item with other lists of the same lengths."""
     if isinstance(other, Taken) and depth_of(other.column.type) == depth_of(lists.column.type):
         return _of_truths(_compared, [lists, other], name, comparison=comparison, value=None)
@@ -93,5 +93,5 @@ def compare_items(lists: Taken, name: str, comparison: str, other: Any) -> ListF
     return _of_truths(_compared, [lists], name, comparison=comparison, value=as_scalar(other))
 
 
-def items_among(lists: Taken, name: str, values: Iterable[object], invert: bool) -> ListFrame:
+def items_among(lists: Taken, name: str, values: Iterable[object], invert: bool) -> Frame:
     return _of_truths(_among, [lists], name, members=Members(values), invert=invert)

@@ -1,7 +1,6 @@
 """Apply an operation to whole lists: line them up, and cut finer blocks if the result is big."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple, NoReturn, TypeAlias
 
 from daskops.columns import tree
@@ -22,7 +21,7 @@ from daskops.graph.computation import collect
 from daskops.graph.entries import Dense, Entries, inner_shape
 from daskops.graph.partitioning import Partitioning, Repartition
 from daskops.plan import block_sizes
-from daskops.plan.frame import ListFrame, lined_up
+from daskops.plan.frame import Frame, lined_up
 from daskops.plan.lazy_column import LazyColumn
 from daskops.plan.row_export import as_array
 
@@ -39,7 +38,7 @@ class PerRow(NamedTuple):
         return Shared(stream, entry, self.what)
 
 
-Given: TypeAlias = ListFrame | PerRow | Shared
+Given: TypeAlias = Frame | PerRow | Shared
 
 
 def _totals_differ(first: LazyColumn, other: LazyColumn) -> bool:
@@ -60,7 +59,7 @@ def require_same_totals(first: LazyColumn, other: LazyColumn, about: str) -> Non
         _raise_first_difference(first, other, about)
 
 
-def _lined_up(call: Call, given: Sequence[ListFrame]) -> list[ListFrame]:
+def _lined_up(call: Call, given: Sequence[Frame]) -> list[Frame]:
     lists = lined_up([("the other" if i else "one list", frame) for i, frame in enumerate(given)])
     if call.operation.needs_same_lengths:
         for number, (before, after) in enumerate(zip(given[1:], lists[1:]), 1):
@@ -70,14 +69,14 @@ def _lined_up(call: Call, given: Sequence[ListFrame]) -> list[ListFrame]:
     return lists
 
 
-def _with_room(call: Call, frame: ListFrame, operands: Sequence[Operand]) -> Repartition | None:
+def _with_room(call: Call, frame: Frame, operands: Sequence[Operand]) -> Repartition | None:
     """The way to blocks that are fine enough for the result, if these are not."""
     operation = call.operation
     item = result_item(call, operands)
     if not isinstance(item, NumpyType):
         return None
     size = item.value_bytes
-    if operation.lengths is Lengths.REMOVED and frame.type.ragged_rank == 1:
+    if operation.lengths is Lengths.REMOVED and frame.list_type.ragged_rank == 1:
         return block_sizes.room_for_entries(frame, size)
     if operation.fixed_length and (length := operation.fixed_length(**call.options)):
         return block_sizes.room_for_entries(frame, length * size)
@@ -93,21 +92,21 @@ def _with_room(call: Call, frame: ListFrame, operands: Sequence[Operand]) -> Rep
     return block_sizes.room_for(frame.partitioning, weights)
 
 
-def apply(call: Call, *given: Given) -> ListFrame | Entries:
+def apply(call: Call, *given: Given) -> Frame | Entries:
     """An operation on lists. Their kept columns are united, and the left one wins a clash."""
 
-    def operands_of(lists: list[ListFrame]) -> list[Operand]:
-        fronts = (frame.numbers for frame in lists)
+    def operands_of(lists: list[Frame]) -> list[Operand]:
+        columns = (frame.numbers for frame in lists)
         return [
-            next(fronts)
-            if isinstance(operand, ListFrame)
+            next(columns)
+            if isinstance(operand, Frame)
             else operand.cut_as(lists[0].partitioning)
             if isinstance(operand, PerRow)
             else operand
             for operand in given
         ]
 
-    lists = _lined_up(call, [operand for operand in given if isinstance(operand, ListFrame)])
+    lists = _lined_up(call, [operand for operand in given if isinstance(operand, Frame)])
     operands = operands_of(lists)
     if change := _with_room(call, lists[0], operands):
         lists = [frame.moved(change) for frame in lists]
@@ -116,13 +115,13 @@ def apply(call: Call, *given: Given) -> ListFrame | Entries:
     first = lists[0]
     if not isinstance(result.type, ListType):
         return as_array(result, first.partitioning, first.name)
-    kept = dict(first.columns)
+    kept = dict(first.kept)
     for other in lists[1:]:
-        kept |= {name: column for name, column in other.columns.items() if name not in kept}
-    return replace(first.with_front(result), columns=kept)
+        kept |= {name: column for name, column in other.kept.items() if name not in kept}
+    return first.as_list(result, first.name, kept)
 
 
-def apply_to_list(call: Call, *given: Given) -> ListFrame:
+def apply_to_list(call: Call, *given: Given) -> Frame:
     result = apply(call, *given)
-    assert isinstance(result, ListFrame)
+    assert isinstance(result, Frame)
     return result

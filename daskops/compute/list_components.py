@@ -20,28 +20,30 @@ from daskops.graph.streams import Stream
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.ragged import Level
 from daskops.plan import block_sizes
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.inputs import as_dense
 from daskops.plan.lazy_column import Blocks, LazyColumn
 from daskops.plan.values_per_block import ValueCounts
 
 
-def values_stream(frame: ListFrame) -> Stream:
+def values_stream(frame: Frame) -> Stream:
     return streams.apply("values", numbers_in, frame.numbers.blocks.values)
 
 
-def flat_values(frame: ListFrame) -> Entries:
-    return Entries(values_stream(frame), frame.items(), frame.type.dtype, frame.type.inner)
+def flat_values(frame: Frame) -> Entries:
+    return Entries(
+        values_stream(frame), frame.items(), frame.list_type.dtype, frame.list_type.inner
+    )
 
 
 def relevelled(
-    frame: ListFrame, label: str, function: Callable[[Column], Column], levels: Sequence[int]
+    frame: Frame, label: str, function: Callable[[Column], Column], levels: Sequence[int]
 ) -> LazyColumn:
     """The same values in other lists, which add up as these of the old levels do."""
     old = frame.numbers.blocks
     new = old.mapped(partial(streams.apply, label, function))
     counts = old.counts.of_levels(levels, new.structure)
-    return LazyColumn.of(lists_of(frame.type.leaf, len(levels)), replace(new, counts=counts))
+    return LazyColumn.of(lists_of(frame.list_type.leaf, len(levels)), replace(new, counts=counts))
 
 
 def _child(lists: Column) -> Column:
@@ -49,14 +51,14 @@ def _child(lists: Column) -> Column:
     return lists.child
 
 
-def sublists(frame: ListFrame) -> ListFrame:
+def sublists(frame: Frame) -> Frame:
     """The values of a list that is ragged at several levels."""
-    front = relevelled(frame, "sublists", _child, range(1, frame.type.ragged_rank))
-    return ListFrame(partitioning=frame.items(0), columns={}, front=front, name=frame.name)
+    lists = relevelled(frame, "sublists", _child, range(1, frame.list_type.ragged_rank))
+    return Frame.of_list(frame.items(0), lists, frame.name)
 
 
-def values(frame: ListFrame) -> ListFrame | Entries:
-    return flat_values(frame) if frame.type.ragged_rank == 1 else sublists(frame)
+def values(frame: Frame) -> Frame | Entries:
+    return flat_values(frame) if frame.list_type.ragged_rank == 1 else sublists(frame)
 
 
 def _lengths(lists: List) -> NDArray:
@@ -68,7 +70,7 @@ def lengths_of(lists: Stream, partitioning: Partitioning) -> Entries:
     return Entries(lengths, partitioning, np.dtype(np.int64))
 
 
-def is_null(frame: ListFrame) -> Entries:
+def is_null(frame: Frame) -> Entries:
     marks = streams.apply("is-null", tree.null_mask, frame.numbers.blocks.structure)
     return Entries(marks, frame.partitioning, np.dtype(bool))
 
@@ -81,36 +83,36 @@ def _put_under(lists: Column, new: Column | NDArray, depth: int) -> Column:
 
 
 def _lined_up_values(
-    frame: ListFrame, array: Dense | Entries, entry: NumpyType
-) -> tuple[ListFrame, Stream]:
+    frame: Frame, array: Dense | Entries, entry: NumpyType
+) -> tuple[Frame, Stream]:
     size = entry.value_bytes
-    room = block_sizes.room_of(frame.front)
+    room = block_sizes.room_of(frame.lists)
     if not block_sizes.has_room(frame.partitioning, frame.items().measure(), room, size):
         weights = streams.apply(
-            "weigh", tree.row_bytes, frame.front.blocks.structure, value_bytes=size
+            "weigh", tree.row_bytes, frame.lists.blocks.structure, value_bytes=size
         )
         frame = frame.moved(block_sizes.room_for(frame.partitioning, weights))
     return frame, cut_array(array, frame.items().measure(), "the array of values", "values")
 
 
-def with_flat_values(frame: ListFrame, given: object, is_paired: bool = False) -> ListFrame:
+def with_flat_values(frame: Frame, given: object, is_paired: bool = False) -> Frame:
     array = own_entries(given) or as_dense(given)
     entry = NumpyType(array.dtype, inner_shape(array, "the array of values"))
     if is_paired or (not frame.items().measured and pairs_with(array, frame.items())):
         new = from_array(array)
     else:
         frame, new = _lined_up_values(frame, array, entry)
-    old, rank = frame.numbers, frame.type.ragged_rank
+    old, rank = frame.numbers, frame.list_type.ragged_rank
     lists = streams.apply("with-values", _put_under, old.blocks.structure, new, depth=rank)
     # Rows that had only lengths so far were not cut for values of any other size.
-    room = block_sizes.room_of(old) if frame.type.leaf.value_bytes else old.blocks.room
+    room = block_sizes.room_of(old) if frame.list_type.leaf.value_bytes else old.blocks.room
     blocks = replace(
         old.blocks, values=lists, room=room and block_sizes.room_that_fits(room, entry.value_bytes)
     )
-    return frame.with_front(LazyColumn.of(with_item(old.type, rank, entry), blocks))
+    return frame.with_lists(LazyColumn.of(with_item(old.type, rank, entry), blocks))
 
 
-def _with_sublists(outer: ListFrame, inner: ListFrame, is_paired: bool) -> ListFrame:
+def _with_sublists(outer: Frame, inner: Frame, is_paired: bool) -> Frame:
     """Rows of one level, holding the rows of another list."""
     counts = None
     if not is_paired and (outer.items().sizes or not outer.items().equals(inner.partitioning)):
@@ -127,19 +129,19 @@ def _with_sublists(outer: ListFrame, inner: ListFrame, is_paired: bool) -> ListF
     )
     if counts and below.counts.known:
         blocks = replace(blocks, counts=ValueCounts((counts, *below.counts.known)))
-    return outer.with_front(
-        LazyColumn.of(lists_of(inner.type.leaf, inner.type.ragged_rank + 1), blocks)
+    return outer.with_lists(
+        LazyColumn.of(lists_of(inner.list_type.leaf, inner.list_type.ragged_rank + 1), blocks)
     )
 
 
-def with_values(frame: ListFrame, new: object, is_paired: bool = False) -> ListFrame:
+def with_values(frame: Frame, new: object, is_paired: bool = False) -> Frame:
     """The same rows, holding an array's entries or a list's rows.
 
     If they are `is_paired`, each of their blocks goes with one of the rows, and none is measured.
     """
-    if frame.type.ragged_rank > 1:
-        frame = frame.with_front(only_lengths(frame.numbers, 1))
-    if isinstance(new, ListFrame):
+    if frame.list_type.ragged_rank > 1:
+        frame = frame.with_lists(only_lengths(frame.numbers, 1))
+    if isinstance(new, Frame):
         return _with_sublists(frame, new, is_paired)
     return with_flat_values(frame, new, is_paired)
 

@@ -13,7 +13,7 @@ from daskops.compute.shared_row import in_memory
 from daskops.kernels import convolution
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.pieces import Scratch
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 
 # A row that gains no more bytes than this stays within a few times its weight.
 _HARMLESS_GROWTH = 16
@@ -46,22 +46,20 @@ CONVOLVE = Operation(
 )
 
 
-def convolve(
-    rows: ListFrame, kernel: Any, mode: str, correlates: bool, rows_come_first: bool
-) -> ListFrame:
+def convolve(rows: Frame, kernel: Any, mode: str, correlates: bool, rows_come_first: bool) -> Frame:
     name = "correlate" if correlates else "convolve"
     if mode not in ("full", "same", "valid"):
         raise ValueError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
-    if rows.type.inner:
+    if rows.list_type.inner:
         raise ValueError(
-            f"np.{name} takes rows that are vectors, not of shape {rows.type.element_shape}; "
+            f"np.{name} takes rows that are vectors, not of shape {rows.list_type.element_shape}; "
             "index the inner axes first, as in rows[:, :, 0]"
         )
     taps = np.atleast_1d(in_memory(kernel, "the kernel"))
     if taps.ndim > 1 or not len(taps):
         raise ValueError(f"the kernel must be a vector of some values, not of shape {taps.shape}")
-    require_numbers(name, rows.type.dtype, taps.dtype)
-    taps = taps.astype(np.convolve(np.ones(1, rows.type.dtype), taps[:1]).dtype)
+    require_numbers(name, rows.list_type.dtype, taps.dtype)
+    taps = taps.astype(np.convolve(np.ones(1, rows.list_type.dtype), taps[:1]).dtype)
     expands = (len(taps) - 1) * taps.itemsize > _HARMLESS_GROWTH
     order = {"correlates": correlates, "rows_come_first": rows_come_first}
     call = Call(replace(CONVOLVE, expands=expands), {"taps": taps, "mode": mode, **order}, name)

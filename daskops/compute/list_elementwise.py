@@ -16,7 +16,7 @@ from daskops.kernels.memory import allocate, copied
 from daskops.kernels.ndarrays import DType, NDArray, Shape, owned
 from daskops.kernels.ragged import Ragged
 from daskops.kernels.runs import repeat
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.inputs import as_dense
 
 # Each argument of the function is a constant in a tuple of its own, or one of these operands.
@@ -103,9 +103,9 @@ def _reshaped(block: NDArray, shape: Shape) -> NDArray:
     return np.asarray(block).reshape(shape)
 
 
-def _dense_operand(array: Dense, leader: ListFrame) -> tuple[Any, PerRow | Shared | None]:
+def _dense_operand(array: Dense, leader: Frame) -> tuple[Any, PerRow | Shared | None]:
     """An array's slot, and the operand that fills it unless it is a constant."""
-    ndim, rank = leader.type.ndim, leader.type.ragged_rank
+    ndim, rank = leader.list_type.ndim, leader.list_type.ragged_rank
     entries = own_entries(array)
     if entries and entries.ndim == ndim and entries.rows.equals(leader.partitioning):
         given = (-1, *entries.inner)  # one a row, however many those are
@@ -115,8 +115,8 @@ def _dense_operand(array: Dense, leader: ListFrame) -> tuple[Any, PerRow | Share
     if len(shape) > ndim or any(size != 1 for size in shape[1 : 1 + rank]):
         raise ValueError(
             f"an operand of shape {array.shape} does not broadcast against rows of shape "
-            f"{leader.type.element_shape}, which count as (rows, var, ...): it needs size 1 along "
-            "the ragged axis, so reduce with keepdims=True or index with [:, None]"
+            f"{leader.list_type.element_shape}, which count as (rows, var, ...): it needs "
+            "size 1 along the ragged axis, so reduce with keepdims=True or index with [:, None]"
         )
     if shape[0] != 1:
         return _PER_ROW, PerRow(array, "the dense operand")
@@ -140,30 +140,30 @@ def index_values(values: NDArray, key: tuple[Any, ...]) -> NDArray:
     return owned(values[(slice(None), *key)])
 
 
-def _list_operand(rows: ListFrame, leader: ListFrame) -> ListFrame:
+def _list_operand(rows: Frame, leader: Frame) -> Frame:
     """The list with as many inner axes as the leader, for axes of size 1 that stand for levels."""
-    missing = leader.type.ragged_rank - rows.type.ragged_rank
-    inner = rows.type.inner
-    if len(inner) == len(leader.type.inner):
+    missing = leader.list_type.ragged_rank - rows.list_type.ragged_rank
+    inner = rows.list_type.inner
+    if len(inner) == len(leader.list_type.inner):
         return rows
-    if missing and rows.type.ndim == leader.type.ndim and set(inner[:missing]) == {1}:
+    if missing and rows.list_type.ndim == leader.list_type.ndim and set(inner[:missing]) == {1}:
         return map_values("index-inner", partial(index_values, key=(0,) * missing), rows)
     raise ValueError(
-        f"rows of shape {leader.type.element_shape} and {rows.type.element_shape} do not "
+        f"rows of shape {leader.list_type.element_shape} and {rows.list_type.element_shape} do not "
         "broadcast; reduce inner axes with keepdims=True, or add one with rows[:, :, None]"
     )
 
 
-def map_values(label: str, function: Callable[..., Any], *arguments: Any) -> ListFrame:
+def map_values(label: str, function: Callable[..., Any], *arguments: Any) -> Frame:
     """``function(*arguments)`` on the values of the lists among them."""
-    lists = [given for given in arguments if isinstance(given, ListFrame)]
-    leader = max(lists, key=lambda rows: rows.type.ragged_rank)
+    lists = [given for given in arguments if isinstance(given, Frame)]
+    leader = max(lists, key=lambda rows: rows.list_type.ragged_rank)
     slots: list[Any] = []
-    operands: list[ListFrame | PerRow | Shared | None] = []
+    operands: list[Frame | PerRow | Shared | None] = []
     slot: Any
-    operand: ListFrame | PerRow | Shared | None
+    operand: Frame | PerRow | Shared | None
     for argument in arguments:
-        if isinstance(argument, ListFrame):
+        if isinstance(argument, Frame):
             slot = _LIST
             operand = _list_operand(argument, leader)
         elif isinstance(argument, Shared):
@@ -180,5 +180,9 @@ def map_values(label: str, function: Callable[..., Any], *arguments: Any) -> Lis
             slot, operand = _dense_operand(as_dense(argument), leader)
         slots.append(slot)
         operands.append(operand)
-    options = {"function": function, "slots": tuple(slots), "ragged_rank": leader.type.ragged_rank}
+    options = {
+        "function": function,
+        "slots": tuple(slots),
+        "ragged_rank": leader.list_type.ragged_rank,
+    }
     return apply_to_list(Call(ELEMENTWISE, options, label), *filter(None, operands))

@@ -17,7 +17,7 @@ from daskops.kernels.interpolation import Outside, result_dtype
 from daskops.kernels.ndarrays import DType, NDArray
 from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 
 
 def _define(xp: NDArray, fp: NDArray, x: NDArray, outside: Outside) -> NDArray:
@@ -48,13 +48,13 @@ ON_GRID = Operation(
 )
 
 
-def _entry(given: ListFrame | NDArray) -> NumpyType:
-    if isinstance(given, ListFrame):
-        return given.type.leaf
+def _entry(given: Frame | NDArray) -> NumpyType:
+    if isinstance(given, Frame):
+        return given.list_type.leaf
     return NumpyType(given.dtype, given.shape[1:])
 
 
-def _check(x: ListFrame | NDArray, xp: ListFrame | NDArray, fp: ListFrame | NDArray) -> None:
+def _check(x: Frame | NDArray, xp: Frame | NDArray, fp: Frame | NDArray) -> None:
     for name, given in {"x": x, "xp": xp, "fp": fp}.items():
         dtype = _entry(given).dtype
         wanted = result_dtype(dtype) if name == "fp" else np.dtype(float)
@@ -63,7 +63,7 @@ def _check(x: ListFrame | NDArray, xp: ListFrame | NDArray, fp: ListFrame | NDAr
         is_scalar = isinstance(given, np.ndarray) and not given.ndim
         if name != "x" and (is_scalar or _entry(given).inner):
             raise ValueError(f"{name} must be a vector, or a list whose rows are vectors")
-    ranks = {given.type.ragged_rank for given in (xp, fp) if isinstance(given, ListFrame)}
+    ranks = {given.list_type.ragged_rank for given in (xp, fp) if isinstance(given, Frame)}
     if len(ranks) > 1:
         raise ValueError("xp and fp must be ragged at equally many levels")
 
@@ -83,7 +83,7 @@ def _quietly(x: NDArray, xp: NDArray, fp: NDArray, outside: Outside) -> NDArray:
         return np.asarray(np.interp(x, xp, fp, *outside))
 
 
-def _between_fixed_points(x: ListFrame, xp: NDArray, fp: NDArray, outside: Outside) -> ListFrame:
+def _between_fixed_points(x: Frame, xp: NDArray, fp: NDArray, outside: Outside) -> Frame:
     if len(xp) != len(fp) or not len(xp):
         raise ValueError(
             f"xp and fp must be equally long and not empty; their lengths are {len(xp)} and "
@@ -95,10 +95,10 @@ def _between_fixed_points(x: ListFrame, xp: NDArray, fp: NDArray, outside: Outsi
     return map_values("interp", partial(_quietly, outside=outside), x, shared(xp), shared(fp))
 
 
-def interp(x: Any, xp: Any, fp: Any, left: Any, right: Any, period: Any) -> ListFrame | Entries:
+def interp(x: Any, xp: Any, fp: Any, left: Any, right: Any, period: Any) -> Frame | Entries:
     """At least one of the first three is a list."""
     x, xp, fp = (
-        given if isinstance(given, ListFrame) else in_memory(given, name)
+        given if isinstance(given, Frame) else in_memory(given, name)
         for name, given in {"x": x, "xp": xp, "fp": fp}.items()
     )
     _check(x, xp, fp)
@@ -107,6 +107,6 @@ def interp(x: Any, xp: Any, fp: Any, left: Any, right: Any, period: Any) -> List
         return _between_fixed_points(x, xp, fp, outside)
     xp = in_each_row(xp, fp, "xp") if isinstance(xp, np.ndarray) else xp
     fp = in_each_row(fp, xp, "fp") if isinstance(fp, np.ndarray) else fp
-    if isinstance(x, ListFrame):
+    if isinstance(x, Frame):
         return apply(Call(AT_OWN_PLACES, {"outside": outside}), xp, fp, x)
     return apply(Call(ON_GRID, {"grid": x.astype(float), "outside": outside}), xp, fp)

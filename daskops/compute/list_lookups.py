@@ -12,7 +12,7 @@ from daskops.graph import streams
 from daskops.graph.entries import Dense, Entries, from_array
 from daskops.kernels import lookups
 from daskops.kernels.ndarrays import DType, NDArray, is_float, is_standard_number
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.inputs import as_dense
 
 _MODES: dict[str, Any] = {"sum": np.sum, "mean": np.mean, "max": np.max}
@@ -56,14 +56,14 @@ EMBEDDING_BAG = Operation(
 )
 
 
-def _checked_params(params: Any, ids: ListFrame) -> Dense:
+def _checked_params(params: Any, ids: Frame) -> Dense:
     if isinstance(params, da.Array):
         raise TypeError("params must be in memory, since every task needs all of it; compute() it")
     array = as_dense(params)
     if not array.ndim:
         raise ValueError("params needs at least one axis")
-    if ids.type.dtype.kind not in "iu":
-        raise TypeError(f"ids must be integers, not {ids.type.dtype}")
+    if ids.list_type.dtype.kind not in "iu":
+        raise TypeError(f"ids must be integers, not {ids.list_type.dtype}")
     return array
 
 
@@ -80,17 +80,19 @@ def _contiguous(array: Dense, dtype: DType) -> Dense:
     return array.astype(dtype) if is_lazy else np.ascontiguousarray(array, dtype)
 
 
-def gather(params: Any, ids: ListFrame) -> ListFrame | Entries:
+def gather(params: Any, ids: Frame) -> Frame | Entries:
     array = _checked_params(params, ids)
     return apply(Call(GATHER), ids, shared(_contiguous(array, array.dtype)))
 
 
-def embedding_bag(params: Any, ids: ListFrame, mode: str) -> ListFrame | Entries:
+def embedding_bag(params: Any, ids: Frame, mode: str) -> Frame | Entries:
     array = _checked_params(params, ids)
     if mode not in _MODES:
         raise ValueError(f"mode must be 'sum', 'mean' or 'max', not {mode!r}")
-    if ids.type.inner:
-        raise ValueError(f"a row of ids must be a vector, not of shape {ids.type.element_shape}")
+    if ids.list_type.inner:
+        raise ValueError(
+            f"a row of ids must be a vector, not of shape {ids.list_type.element_shape}"
+        )
     dtype = array.dtype.newbyteorder("=")
     is_half = is_float(dtype) and dtype.itemsize == 2
     is_number = is_half or (is_standard_number(dtype) and dtype.char not in "gG")

@@ -25,7 +25,7 @@ from daskops.kernels.ndarrays import DType, NDArray, Shape, is_float
 from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Level, Ragged
 from daskops.kernels.reductions import REDUCTIONS, Options
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 
 Axis = int | tuple[int, ...] | None
 
@@ -166,9 +166,9 @@ def _merge_levels(lists: Column, depth: int) -> Column:
     return tree.nested([*levels[:depth], last], items, lists.origin)
 
 
-def with_levels_merged(rows: ListFrame, ragged_axes: Shape) -> ListFrame:
+def with_levels_merged(rows: Frame, ragged_axes: Shape) -> Frame:
     """The list with these ragged axes as one, which must be the last."""
-    rank = rows.type.ragged_rank
+    rank = rows.list_type.ragged_rank
     first = ragged_axes[0]
     if ragged_axes != tuple(range(first, rank + 1)):
         raise TypeError(
@@ -180,7 +180,7 @@ def with_levels_merged(rows: ListFrame, ragged_axes: Shape) -> ListFrame:
     if first == rank:
         return rows
     merge = partial(_merge_levels, depth=first - 1)
-    return rows.with_front(relevelled(rows, "merge-levels", merge, [*range(first - 1), -1]))
+    return rows.with_lists(relevelled(rows, "merge-levels", merge, [*range(first - 1), -1]))
 
 
 class SplitAxes(NamedTuple):
@@ -217,15 +217,15 @@ def require_numbers(name: str, *dtypes: DType) -> None:
 
 
 def reduce(
-    rows: ListFrame,
+    rows: Frame,
     name: str,
     axis: Axis,
     keepdims: bool,
     dtype: DTypeLike | None = None,
     empty: object = None,
     **parameters: Any,
-) -> ListFrame | Entries:
-    held = rows.type
+) -> Frame | Entries:
+    held = rows.list_type
     require_numbers(name, held.dtype)
     reduction = REDUCTIONS[name]
     rank = held.ragged_rank

@@ -32,7 +32,7 @@ from daskops.kernels.ndarrays import (
     row_of,
 )
 from daskops.kernels.ragged import Level, no_values
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.inputs import as_dense, as_lazy
 from daskops.plan.lazy_column import LazyColumn
 from daskops.plan.memory_columns import in_memory
@@ -40,10 +40,9 @@ from daskops.plan.memory_columns import in_memory
 _ONE_BLOCK = 2**62
 
 
-def _from_blocks(blocks: Sequence[Column], list_type: ListType, blocksize: int) -> ListFrame:
+def _from_blocks(blocks: Sequence[Column], list_type: ListType, blocksize: int) -> Frame:
     partitioning = Partitioning.known([len(block) for block in blocks], blocksize)
-    front = LazyColumn.of(list_type, in_memory(list_type, blocks))
-    return ListFrame(partitioning=partitioning, columns={}, front=front)
+    return Frame.of_list(partitioning, LazyColumn.of(list_type, in_memory(list_type, blocks)))
 
 
 def _common_dtype(given: Sequence[Any], arrays: dict[int, Dense]) -> DType:
@@ -147,7 +146,7 @@ def _as_array(element: Any, number: int, dtype: DType | None) -> Dense:
 
 def _from_arrays(
     given: list[Any], dtype: DType | None, wanted: PartialShape | None, blocksize: int
-) -> ListFrame:
+) -> Frame:
     arrays = {
         i: _as_array(element, i, dtype) for i, element in enumerate(given) if element is not None
     }
@@ -196,7 +195,7 @@ def _from_arrays(
 
 def _from_nested(
     given: list[Any], dtype: DType | None, wanted: PartialShape | None, rank: int, blocksize: int
-) -> ListFrame:
+) -> Frame:
     if wanted is not None and wanted[:rank] != (None,) * rank:
         raise ValueError(f"element_shape={wanted} must begin with None for each ragged level")
     levels = []
@@ -212,12 +211,12 @@ def _from_nested(
     is_null = np.array([entry is None for entry in given], bool)
     filled: list[Any] = [[] if entry is None else entry for entry in given]
     flat = _from_arrays(filled, dtype, wanted and wanted[rank - 1 :], _ONE_BLOCK)
-    (lists,) = collect(flat.front.blocks.values, scheduler="sync")
+    (lists,) = collect(flat.lists.blocks.values, scheduler="sync")
     levels.append(Level(lists.lengths, is_null if is_null.any() else None))
     whole = tree.nested(levels, lists.child)
     edges = cut_rows(tree.row_bytes(whole), blocksize).tolist()
     blocks = [chunks.renumbered(tree.take(whole, slice(a, b)), a) for a, b in pairwise(edges)]
-    list_type = lists_of(NumpyType(flat.type.dtype, flat.type.inner), rank)
+    list_type = lists_of(NumpyType(flat.list_type.dtype, flat.list_type.inner), rank)
     return _from_blocks(blocks, list_type, blocksize)
 
 
@@ -227,7 +226,7 @@ def from_elements(
     wanted: PartialShape | None,
     ragged_rank: int,
     blocksize: int,
-) -> ListFrame:
+) -> Frame:
     if hasattr(elements, "__arrow_c_array__"):
         raise TypeError("tensor_list takes arrays; use from_arrow for Arrow data")
     tensor = as_lazy(elements)

@@ -14,7 +14,7 @@ from daskops.graph.entries import inner_shape
 from daskops.kernels import row_moves
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.ragged import Ragged
-from daskops.plan.frame import Frame, ListFrame, has_lists, is_list, lined_up, records_of_each
+from daskops.plan.frame import Frame, has_lists, is_list, lined_up, records_of_each
 from daskops.plan.inputs import as_dense
 from daskops.plan.lazy_column import LazyColumn
 from daskops.plan.numeric_columns import as_numbers
@@ -83,31 +83,30 @@ AS_ROWS = Operation(
 )
 
 
-def _as_list(value: object, like: ListFrame) -> ListFrame:
+def _as_list(value: object, like: Frame) -> Frame:
     """An array of shape (rows, length, ...), or (1, length, ...) for the same in every row."""
     array = as_dense(value)
     what = "the dense operand"
-    if array.ndim != 2 + len(like.type.inner):
+    if array.ndim != 2 + len(like.list_type.inner):
         raise ValueError(
             f"an array of shape {array.shape} cannot be joined to rows of shape "
-            f"{like.type.element_shape}, which count as (rows, var, ...)"
+            f"{like.list_type.element_shape}, which count as (rows, var, ...)"
         )
-    like = replace(like, front=only_lengths(like.numbers), columns={})
+    like = Frame.of_list(like.partitioning, only_lengths(like.numbers))
     length = inner_shape(array, what)[0]
     if array.shape[0] == 1 and isinstance(array, np.ndarray):
         return apply_to_list(Call(AS_ROWS, {"same": array[0].copy(), "length": length}), like)
     return apply_to_list(Call(AS_ROWS, {"same": None, "length": length}), like, PerRow(array, what))
 
 
-def join_lists(operands: Sequence[object]) -> ListFrame:
+def join_lists(operands: Sequence[object]) -> Frame:
     """At least one operand is a list, and the others may be arrays."""
-    first = next(operand for operand in operands if isinstance(operand, ListFrame))
-    lists = [
-        given if isinstance(given, ListFrame) else _as_list(given, first) for given in operands
-    ]
-    if any(frame.type.ragged_rank > 1 for frame in lists):
+    first = next(operand for operand in operands if isinstance(operand, Frame))
+    lists = [given if isinstance(given, Frame) else _as_list(given, first) for given in operands]
+    if any(frame.list_type.ragged_rank > 1 for frame in lists):
         raise needs_one_level(JOIN.name)
-    return replace(apply_to_list(Call(JOIN), *lists), name=first.name)
+    joined = apply_to_list(Call(JOIN), *lists)
+    return joined.as_list(joined.lists, first.name, joined.kept)
 
 
 def _join_items(parts: Sequence[LazyColumn], name: str) -> LazyColumn:

@@ -20,7 +20,7 @@ from daskops.kernels import lookups, row_moves, sorts
 from daskops.kernels.ndarrays import DType, NDArray, Shape, wide_enough
 from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.inputs import as_dense
 
 # This stands in for a bound that differs from row to row, and comes as an operand.
@@ -189,7 +189,7 @@ def is_everything(key: Any) -> bool:
     return isinstance(key, slice) and key.start is key.stop is key.step is None
 
 
-def by_inner_key(rows: ListFrame, key: tuple[Any, ...]) -> ListFrame:
+def by_inner_key(rows: Frame, key: tuple[Any, ...]) -> Frame:
     if all(map(is_everything, key)):
         return rows
     picks = [part for part in key if not (part is None or isinstance(part, slice))]

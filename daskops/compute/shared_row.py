@@ -13,7 +13,7 @@ from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
 from daskops.kernels.row_moves import local_index
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 
 
 def in_memory(value: Any, what: str) -> NDArray:
@@ -59,11 +59,11 @@ TILE = Operation(
 )
 
 
-def in_each_row(entries: NDArray, rows: ListFrame, what: str) -> ListFrame:
+def in_each_row(entries: NDArray, rows: Frame, what: str) -> Frame:
     """A list with `entries` in place of each row, which must be as long, or empty."""
     if not len(entries):
         raise ValueError(f"{what} is empty")
-    length = rows.type.length if rows.type.ragged_rank == 1 else None
+    length = rows.list_type.length if rows.list_type.ragged_rank == 1 else None
     if length and length != len(entries):
         raise _does_not_fit(what, len(entries), "each row", length)
     return apply_to_list(Call(TILE, {"entries": entries, "what": what}), rows)

@@ -32,7 +32,7 @@ from daskops.kernels.block_cuts import Counts, cut_rows, in_steps, merged_edges
 from daskops.kernels.ndarrays import NDArray, entry_size
 from daskops.kernels.ragged import Level
 from daskops.plan import block_sizes
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import Blocks, LazyColumn
 from daskops.plan.values_per_block import OfItems, ValueCounts
 
@@ -64,18 +64,16 @@ def _lists_of_lengths(place: tuple[int, int] | None, lengths: NDArray) -> Column
 
 def _only_lengths(
     lengths: Stream, partitioning: Partitioning, counts: Counts | None, room: int
-) -> ListFrame:
+) -> Frame:
     places = list(zip(partitioning.first_rows(), counts)) if counts else [None] * partitioning.count
     lists = streams.apply("split", _lists_of_lengths, lengths, each=places)
     blocks = Blocks(lists, lists, ValueCounts((counts,) if counts else None, lists), room)
-    return ListFrame(
-        partitioning=partitioning, columns={}, front=LazyColumn.of(ListType(NO_VALUES), blocks)
-    )
+    return Frame.of_list(partitioning, LazyColumn.of(ListType(NO_VALUES), blocks))
 
 
 def lists_for(
     lengths: Dense | Entries, total: int, value_bytes: float, blocksize: int, row_bytes: float = 8
-) -> ListFrame:
+) -> Frame:
     """Rows of these lengths, in blocks that are sized for `total` values, but without them."""
     sizing_options: dict[str, Any] = {
         "value_bytes": value_bytes,
@@ -107,7 +105,7 @@ def _pairs(items: Partitioning, lengths: Dense) -> bool:
     return isinstance(items, OfItems) and not items.measured and pairs_with(lengths, items.rows)
 
 
-def _split_lists(lists: ListFrame, lengths: Dense, blocksize: int) -> ListFrame:
+def _split_lists(lists: Frame, lengths: Dense, blocksize: int) -> Frame:
     if _pairs(lists.partitioning, lengths):
         return _paired(lists, lengths, lists.partitioning)
     total = sum(lists.partitioning.measure())
@@ -115,15 +113,15 @@ def _split_lists(lists: ListFrame, lengths: Dense, blocksize: int) -> ListFrame:
     return with_values(lists_for(lengths, total, average, blocksize), lists)
 
 
-def _paired(tensor: ListFrame | Dense, lengths: Dense, items: Partitioning) -> ListFrame:
+def _paired(tensor: Frame | Dense, lengths: Dense, items: Partitioning) -> Frame:
     """Each chunk of lengths goes with one of the tensor, which the tasks check."""
     given = entries_of(lengths, items.blocksize)
     rows = _only_lengths(given.stream, given.rows, None, 0)
     return block_sizes.without_empty_blocks(with_values(rows, tensor, is_paired=True))
 
 
-def split(tensor: ListFrame | Dense, lengths: Dense, blocksize: int) -> ListFrame:
-    if isinstance(tensor, ListFrame):
+def split(tensor: Frame | Dense, lengths: Dense, blocksize: int) -> Frame:
+    if isinstance(tensor, Frame):
         return _split_lists(tensor, lengths, blocksize)
     value_bytes = entry_size(tensor.dtype, inner_shape(tensor, "tensor"))
     items = entries_of(tensor, blocksize).rows
@@ -135,7 +133,7 @@ def split(tensor: ListFrame | Dense, lengths: Dense, blocksize: int) -> ListFram
     return with_values(lists_for(lengths, sum(items.measure()), value_bytes, blocksize), tensor)
 
 
-def from_tensor(tensor: Dense, blocksize: int) -> ListFrame:
+def from_tensor(tensor: Dense, blocksize: int) -> Frame:
     if tensor.ndim < 2:
         raise ValueError(
             f"a tensor of shape {tensor.shape} has scalar rows; elements need at least one axis"
@@ -151,5 +149,5 @@ def from_tensor(tensor: Dense, blocksize: int) -> ListFrame:
         stream = cut_array(tensor, sizes, "tensor", "rows")
         partitioning = Partitioning.known(sizes, blocksize)
     list_type = ListType(NumpyType(tensor.dtype, tuple(inner)), length)
-    front = fixed_lists(stream, list_type, partitioning)
-    return ListFrame(partitioning=partitioning, columns={}, front=front)
+    lists = fixed_lists(stream, list_type, partitioning)
+    return Frame.of_list(partitioning, lists)

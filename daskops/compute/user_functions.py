@@ -28,7 +28,7 @@ from daskops.kernels.ndarrays import (
 )
 from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 
 
 def _no_values(promised: ListType) -> NDArray:
@@ -227,7 +227,7 @@ class _Seeded:
         return self.function(*arguments[:-1], rng=self.seeding.generator(int(arguments[-1])))
 
 
-def _row_numbers(frame: ListFrame) -> PerRow:
+def _row_numbers(frame: Frame) -> PerRow:
     sizes = frame.partitioning.measure()
     return PerRow(da.arange(sum(sizes), chunks=(without_empty(sizes),)), "the rows' numbers")
 
@@ -235,16 +235,16 @@ def _row_numbers(frame: ListFrame) -> PerRow:
 def map_function(
     operation: Operation,
     function: Callable[..., Any],
-    operands: list[ListFrame | PerRow],
+    operands: list[Frame | PerRow],
     dtype: DType | None,
     element_shape: PartialShape | None,
     seed: Seed = None,
-) -> ListFrame | Entries:
+) -> Frame | Entries:
     """An `element_shape` of no axes asks `EACH_ROW` for a scalar a row."""
     if not callable(function):
         raise TypeError(f"a function is needed, not {type(function).__name__}")
-    leader = next(operand for operand in operands if isinstance(operand, ListFrame))
-    first = leader.type
+    leader = next(operand for operand in operands if isinstance(operand, Frame))
+    first = leader.list_type
     if element_shape == ():
         operation = EACH_SCALAR
         element_shape = (None,)

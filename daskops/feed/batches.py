@@ -26,7 +26,7 @@ from daskops.graph.streams import Bundle, Stream
 from daskops.kernels import row_moves
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.runs import gather_runs, offsets_of
-from daskops.plan.frame import Frame, ListFrame, flattened, numeric_lists
+from daskops.plan.frame import Frame, flattened, numeric_lists
 from daskops.plan.lazy_column import LazyColumn
 
 
@@ -94,9 +94,9 @@ class Feed:
 
     def __init__(self, rows: Frame, pad: object, side: str, max_tokens: int | None) -> None:
         self.partitioning = rows.partitioning
-        self.is_list = isinstance(rows, ListFrame)
-        if isinstance(rows, ListFrame):
-            self.lists, self.others = {rows.name: rows.numbers}, dict(rows.columns)
+        self.is_list = rows.is_list
+        if rows.is_list:
+            self.lists, self.others = {rows.name: rows.numbers}, dict(rows.kept)
         else:
             self.lists = numeric_lists(rows)
             self.others = {n: held for n, held in flattened(rows.columns) if n not in self.lists}

@@ -25,7 +25,7 @@ from daskops.graph.streams import Stream
 from daskops.kernels.block_cuts import Counts, in_steps, without_empty
 from daskops.kernels.ndarrays import NDArray, wide_enough
 from daskops.plan import block_sizes
-from daskops.plan.frame import Frame, ListFrame, numeric_lists
+from daskops.plan.frame import Frame, numeric_lists
 from daskops.plan.lazy_column import Blocks, LazyColumn
 
 _INT32 = NumpyType(np.dtype(np.int32))
@@ -93,7 +93,7 @@ def _bounded(lines: EndToEnd | BestFit, line_bytes: int, blocksize: int) -> Coun
     return without_empty([size for part in parts for size in part])
 
 
-def pack(frame: ListFrame, packing: Packing) -> Entries:
+def pack(frame: Frame, packing: Packing) -> Entries:
     column = _Column.of(frame.numbers, packing.length, packing.eos, packing.value)
     lines = _lines(frame.partitioning, frame.numbers.blocks, packing)
     sizes = _bounded(lines, packing.length * column.entry.value_bytes, frame.partitioning.blocksize)

@@ -27,7 +27,7 @@ from daskops.kernels.block_cuts import Counts, in_steps
 from daskops.kernels.ndarrays import DType, NDArray, Shape, entry_size, is_standard_number
 from daskops.plan import block_sizes, row_export
 from daskops.plan.column_assembly import of_entries
-from daskops.plan.frame import Frame, ListFrame
+from daskops.plan.frame import UNNAMED, Frame
 from daskops.plan.lazy_column import LazyColumn
 from daskops.plan.numeric_columns import as_numbers
 from daskops.relational import row_filters
@@ -50,12 +50,10 @@ class ArrayToWrite(NamedTuple):
     stream: Stream
 
 
-def _with_list_in_front(rows: Frame, title: str) -> Frame:
-    if isinstance(rows, ListFrame):
+def _with_its_list_chosen(rows: Frame, title: str) -> Frame:
+    if rows.is_list:
         return rows
-    lists = {
-        name: numbers for name, column in rows.columns.items() if (numbers := as_numbers(column))
-    }
+    lists = {name: numbers for name, column in rows.kept.items() if (numbers := as_numbers(column))}
     if len(lists) > 1:
         raise ValueError(
             f"{title} output holds one list column, and the table has {len(lists)}; Parquet and "
@@ -63,9 +61,8 @@ def _with_list_in_front(rows: Frame, title: str) -> Frame:
         )
     if not lists:
         return rows
-    ((name, front),) = lists.items()
-    others = {other: column for other, column in rows.columns.items() if other != name}
-    return ListFrame(partitioning=rows.partitioning, columns=others, front=front, name=name)
+    ((name, numbers),) = lists.items()
+    return rows.as_list(numbers, name, {n: held for n, held in rows.kept.items() if n != name})
 
 
 def _entry_type(name: str, column: LazyColumn, title: str) -> tuple[DType, Shape]:
@@ -111,29 +108,27 @@ class Arrays:
 
     def __init__(self, given: Frame, format: Format) -> None:
         title = format.title
-        self._rows = rows = _with_list_in_front(given, title)
-        self.details: dict[str, Any] = {"name": None, "columns": list(rows.columns)}
+        self._rows = rows = _with_its_list_chosen(given, title)
+        self.details: dict[str, Any] = {"name": None, "columns": list(rows.kept)}
         taken = {TENSOR, LENGTHS, IS_NULL}
-        if isinstance(rows, ListFrame):
-            if rows.type.ragged_rank > 1:
+        if rows.is_list:
+            if (rank := rows.list_type.ragged_rank) > 1:
                 raise TypeError(
-                    f"{title} output holds one level of lists, not {rows.type.ragged_rank}; write "
+                    f"{title} output holds one level of lists, not {rank}; write "
                     "rows.values, which has a level fewer, or use to_parquet or to_ipc"
                 )
-            if not _is_storable(rows.type.dtype):
+            if not _is_storable(rows.list_type.dtype):
                 raise TypeError(
-                    f"{title} output holds lists of numbers and bools, not {rows.type.dtype}; "
+                    f"{title} output holds lists of numbers and bools, not {rows.list_type.dtype}; "
                     "cast with astype()"
                 )
-            self.details |= {"name": rows.name, "length": rows.type.length}
-        elif not rows.columns:
+            self.details |= {"name": rows.name, "length": rows.list_type.length}
+        elif not rows.kept:
             raise ValueError(f"{title} output needs a column, and the table has none")
-        if not isinstance(given, ListFrame):
+        if not given.is_list:
             self.details["order"] = list(given.columns)
-        self._types = {
-            name: _entry_type(name, column, title) for name, column in rows.columns.items()
-        }
-        for name in rows.columns:
+        self._types = {name: _entry_type(name, column, title) for name, column in rows.kept.items()}
+        for name in rows.kept:
             is_too_long = len(name.encode()) > _LONGEST_NAME
             if _UNSAFE_NAME.search(name) or is_too_long or name.lower() in taken:
                 raise ValueError(
@@ -147,8 +142,8 @@ class Arrays:
         rows = block_sizes.compute_chunk_sizes(self._rows)
         arrays = []
         sizes = rows.partitioning.measure()
-        if isinstance(rows, ListFrame):
-            lists, held = rows.numbers.blocks.values, rows.type
+        if rows.is_list:
+            lists, held = rows.numbers.blocks.values, rows.list_type
             counts = rows.items().measure()
             arrays += [
                 ArrayToWrite(
@@ -165,7 +160,7 @@ class Arrays:
                     streams.apply(IS_NULL, tree.null_mask, lists),
                 ),
             ]
-        for name, column in rows.columns.items():
+        for name, column in rows.kept.items():
             values, arrow_type = column.blocks.values, column.arrow_field(name).type
             stream = streams.apply(
                 "column", _without_nulls, values, name=name, arrow_type=arrow_type
@@ -211,7 +206,7 @@ def open_folder(path: Location, format: Format, options: StorageOptions) -> Arra
 
 def list_name(folder: ArrayFolder) -> str | None:
     """The name of the folder's list column; None if it holds a table that has none."""
-    return folder.details.get("name", "values")
+    return folder.details.get("name", UNNAMED)
 
 
 class StoredArray(Protocol):
@@ -256,7 +251,7 @@ def _mark(block: List, is_null: NDArray | None = None, *, length: int | None, la
 
 def _lists(
     folder: ArrayFolder, arrays: dict[str, StoredArray], other_bytes: int, blocksize: int
-) -> ListFrame:
+) -> Frame:
     tensor = arrays[TENSOR]
     lengths = arrays[LENGTHS]
     length = folder.details.get("length")
@@ -274,12 +269,12 @@ def _lists(
         else []
     )
     label = folder.store.label(folder.path)
-    bare = rows.front.blocks
+    bare = rows.lists.blocks
     lists = streams.apply("mark-nulls", _mark, bare.values, *marks, length=length, label=label)
-    front = LazyColumn.of(
-        replace(rows.type, length=length), replace(bare, values=lists, lengths=lists)
+    marked = LazyColumn.of(
+        replace(rows.list_type, length=length), replace(bare, values=lists, lengths=lists)
     )
-    rows = replace(rows, front=front, name=folder.details.get("name", rows.name))
+    rows = Frame.of_list(rows.partitioning, marked, folder.details.get("name", UNNAMED))
     return list_components.with_values(
         rows, _as_dask(TENSOR, tensor, (bare.counts.known or [()])[0])
     )
@@ -314,11 +309,11 @@ def assemble(
         }
     except ValueError as error:
         raise ValueError(str(error) if label in str(error) else f"{label}: {error}") from None
-    return rows.with_columns(columns)
+    return rows.with_kept(columns)
 
 
-def as_list(folder: ArrayFolder, rows: Frame) -> ListFrame:
-    if not isinstance(rows, ListFrame):
+def as_list(folder: ArrayFolder, rows: Frame) -> Frame:
+    if not rows.is_list:
         raise ValueError(f"{folder.store.label(folder.path)} has no list column; use read_table")
     return rows
 
@@ -330,7 +325,7 @@ def as_table(
     row_filter: Filter | None,
     known_sizes: bool,
 ) -> Frame:
-    whole = rows.as_table() if isinstance(rows, ListFrame) else rows
+    whole = rows.as_table() if rows.is_list else rows
     chosen = folder.details.get("order", whole.columns) if names is None else names
     table = whole.with_columns({name: whole.find(name) for name in chosen})
     if row_filter is None:

@@ -21,7 +21,7 @@ from daskops.io import in_memory
 from daskops.kernels.ndarrays import PartialShape
 from daskops.plan import block_sizes, memory_columns
 from daskops.plan.dataframes import is_dask_dataframe, partitions_of
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import LazyColumn, lists_from, of_arrays
 from daskops.plan.pandas_tables import pandas_to_table
 from daskops.plan.values_per_block import ValueCounts
@@ -137,7 +137,7 @@ def _partitions(frame: Any, request: Wanted) -> Stream:
     )
 
 
-def from_dataframe(frame: Any, request: Wanted, blocksize: int, known_sizes: bool) -> ListFrame:
+def from_dataframe(frame: Any, request: Wanted, blocksize: int, known_sizes: bool) -> Frame:
     partitions = _partitions(frame, request)
     all_surveys = streams.apply("survey", _survey, partitions)
     surveys = collect(all_surveys) if known_sizes else _first_surveys(all_surveys)
@@ -167,7 +167,7 @@ def from_dataframe(frame: Any, request: Wanted, blocksize: int, known_sizes: boo
         )
         blocks = replace(blocks, counts=ValueCounts((counts,)))
     front = LazyColumn.of(conversion.type, blocks)
-    rows = ListFrame(partitioning=partitioning, columns=columns, front=front, name=model.name)
+    rows = Frame.of_list(partitioning, front, model.name).with_kept(columns)
     return (
         block_sizes.rechunk(block_sizes.compute_chunk_sizes(rows), blocksize)
         if known_sizes

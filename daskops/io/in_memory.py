@@ -20,7 +20,7 @@ from daskops.graph.partitioning import Partitioning
 from daskops.kernels.block_cuts import cut_rows
 from daskops.kernels.ndarrays import PartialShape
 from daskops.plan import memory_columns
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import LazyColumn
 from daskops.plan.pandas_tables import as_table, is_arrow
 
@@ -55,7 +55,7 @@ def _resolve(column: InTable, options: ListOptions) -> tuple[Layout, Conversion]
 
 def from_arrow(
     data: Any, name: str | None, keep: tuple[str, ...], options: ListOptions, blocksize: int
-) -> ListFrame:
+) -> Frame:
     if not is_arrow(data):
         raise TypeError(
             f"from_arrow takes an object with the Arrow C interface, not {type(data).__name__}; "
@@ -83,9 +83,6 @@ def from_arrow(
             if layout.tensor
             else front.cast(stored_as(held, whole.field))
         )
-    return ListFrame(
-        partitioning=Partitioning.known(np.diff(edges).tolist(), blocksize),
-        columns={key: memory_columns.of_arrow(*column, edges) for key, column in zip(keep, kept)},
-        front=front,
-        name=name,
-    )
+    partitioning = Partitioning.known(np.diff(edges).tolist(), blocksize)
+    columns = {key: memory_columns.of_arrow(*column, edges) for key, column in zip(keep, kept)}
+    return Frame.of_list(partitioning, front, name).with_kept(columns)

@@ -22,7 +22,7 @@ from daskops.graph.computation import compute
 from daskops.graph.streams import Bundle
 from daskops.io import hive
 from daskops.kernels.ndarrays import NDArray, is_standard_number
-from daskops.plan.frame import Frame, ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.row_export import arrow_bundles, as_batch, schema_of, widened
 from daskops.storage.manifest import PARTITION_KEYS
 from daskops.storage.output import Output, Staging
@@ -109,9 +109,9 @@ class Parts:
     """A list or a table that is to be written. What could not be read back is refused now."""
 
     def __init__(self, rows: Frame, column: str | None, keys: Sequence[str] = ()) -> None:
-        if column is not None and not isinstance(rows, ListFrame):
+        if column is not None and not rows.is_list:
             raise TypeError("column= names a list; a table's columns are renamed with rename()")
-        table = rows.as_table(column, as_stored=False) if isinstance(rows, ListFrame) else rows
+        table = rows.as_table(column, as_stored=False) if rows.is_list else rows
         for held in table.columns.values():
             if holds_numbers(held.type) and not is_standard_number(held.list_type.dtype):
                 raise TypeError(
@@ -135,7 +135,7 @@ class Parts:
             entries[RECORDS_KEY] = str(depth_of(table.records.type)).encode()
         self.schema = pa.schema([f for f in self._whole if f.name not in keys], entries)
         lists = [i for i, field in enumerate(self.schema) if is_list(storage_type(field.type))]
-        self._counted = [0] if isinstance(rows, ListFrame) else lists
+        self._counted = [0] if rows.is_list else lists
 
     def write(
         self, locate: Callable[[], Output], suffix: str, encoder_for: Callable[[pa.Schema], Encoder]

@@ -23,7 +23,7 @@ from daskops.io.catalog import Catalog, ColumnInFiles
 from daskops.kernels.block_cuts import without_empty
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.runs import offsets_of
-from daskops.plan.frame import Frame, ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import Blocks, LazyColumn, Recipe, lists_from
 from daskops.plan.records import bare_records, with_fields
 from daskops.plan.values_per_block import LevelCounts, ValueCounts
@@ -214,7 +214,7 @@ def read_list(
     row_filter: Filter | None,
     blocksize: int,
     known_sizes: bool,
-) -> ListFrame:
+) -> Frame:
     resolved = Resolved(*catalog.column(name).resolve(options))
     for kept in keep:
         _ = catalog.column(kept).field  # types that clash are refused now
@@ -222,13 +222,10 @@ def read_list(
     plan = BlockPlan(catalog, names, {name: resolved}, blocksize, front=name)
     scan, change = _scan(plan, row_filter, known_sizes)
     front = scan.lists(name, resolved, options)
-    frame = ListFrame(
-        partitioning=scan.partitioning,
-        columns={kept: scan.column(kept) for kept in keep},
-        metadata=_metadata(catalog, keep if options.changes_values else names, row_filter),
-        front=front,
-        name=name,
-    )
+    frame = Frame.of_list(scan.partitioning, front, name)
+    frame = frame.with_kept({kept: scan.column(kept) for kept in keep})
+    metadata = _metadata(catalog, keep if options.changes_values else names, row_filter)
+    frame = replace(frame, metadata=metadata)
     _ = frame.numbers.blocks  # so is a column that cannot be read
     return frame.moved(change)
 

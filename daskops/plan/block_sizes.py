@@ -21,25 +21,25 @@ from daskops.kernels.block_cuts import (
     without_empty,
 )
 from daskops.kernels.ndarrays import NDArray
-from daskops.plan.frame import AnyFrame, Frame, ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import Blocks, LazyColumn
 
 # A block that is no more than this many times too large is not worth splitting.
 TOLERATED_EXCESS = 2
 
 
-def resized(frame: AnyFrame, sizes: Sequence[int]) -> AnyFrame:
+def resized(frame: Frame, sizes: Sequence[int]) -> Frame:
     """The same rows in blocks of these sizes."""
     return frame.moved(recut(frame.partitioning, frame.partitioning.with_sizes(sizes)))
 
 
-def compute_chunk_sizes(frame: AnyFrame) -> AnyFrame:
-    if isinstance(frame, ListFrame) and frame.numbers is frame.front:
+def compute_chunk_sizes(frame: Frame) -> Frame:
+    if frame.is_list and frame.numbers is frame.lists:
         frame.items().measure()  # which counts the rows in the same pass
     return resized(frame, without_empty(frame.partitioning.measure()))
 
 
-def without_empty_blocks(frame: AnyFrame) -> AnyFrame:
+def without_empty_blocks(frame: Frame) -> Frame:
     sizes = frame.partitioning.sizes
     return frame if sizes is None or 0 not in sizes else resized(frame, without_empty(sizes))
 
@@ -93,7 +93,7 @@ def _cut_afresh(blocks: Blocks) -> Blocks:
     return replace(blocks, room=0)
 
 
-def rechunk(frame: AnyFrame, blocksize: int) -> AnyFrame:
+def rechunk(frame: Frame, blocksize: int) -> Frame:
     old = frame.partitioning
     weights = _block_bytes(frame)
     if weights is not None and parts_for(weights.max(), blocksize) == 1:
@@ -162,12 +162,12 @@ def room_for(partitioning: Partitioning, weights: Stream) -> Repartition | None:
     return cutting_finer(partitioning, finer) if len(finer) > partitioning.count else None
 
 
-def room_for_entries(frame: ListFrame, nbytes: int) -> Repartition | None:
+def room_for_entries(frame: Frame, nbytes: int) -> Repartition | None:
     """Split the blocks if a result of so many bytes a row would be too large for them."""
     partitioning = frame.partitioning
     require_within_limit("each row", nbytes)
     # Every row weighs its length, at least, so a small result is bounded without counting.
-    if nbytes <= 32 + (frame.type.length or 0) * frame.type.leaf.value_bytes:
+    if nbytes <= 32 + (frame.list_type.length or 0) * frame.list_type.leaf.value_bytes:
         return None
     most = TOLERATED_EXCESS * partitioning.blocksize // nbytes
     bound = partitioning.row_bound
@@ -176,7 +176,7 @@ def room_for_entries(frame: ListFrame, nbytes: int) -> Repartition | None:
     return cutting_finer(partitioning, in_steps(partitioning.measure(), most // TOLERATED_EXCESS))
 
 
-def held_in(frame: AnyFrame, bundles: Stream) -> AnyFrame:
+def held_in(frame: Frame, bundles: Stream) -> Frame:
     """The same frame, from a stream of bundles that start with its contents."""
     held = (streams.unbundled(bundles, index) for index in count())
     old = frame.partitioning
@@ -186,7 +186,7 @@ def held_in(frame: AnyFrame, bundles: Stream) -> AnyFrame:
     )
 
 
-def persist(frame: AnyFrame) -> AnyFrame:
+def persist(frame: Frame) -> Frame:
     if not (contents := [column.blocks.values for column in frame.contents()]):
         return frame
     return held_in(frame, computation.persist(streams.bundle(contents[0].label, contents)))

@@ -37,7 +37,7 @@ from daskops.kernels.ndarrays import NDArray, entry_size, require_dense
 from daskops.kernels.runs import offsets_of
 from daskops.plan import block_sizes, memory_columns
 from daskops.plan.dataframes import from_dask_dataframe, is_dask_dataframe
-from daskops.plan.frame import AnyFrame, Frame, ListFrame, lined_up
+from daskops.plan.frame import Frame, lined_up
 from daskops.plan.inputs import as_lazy
 from daskops.plan.lazy_column import LazyColumn, of_arrays
 from daskops.plan.pandas_tables import is_arrow
@@ -91,7 +91,7 @@ def _as_value(name: str, value: Any) -> Value:
     if isinstance(value, Taken):
         return value
     if isinstance(value, Frame):
-        if not value.columns and not isinstance(value, ListFrame):
+        if not value.columns:
             raise ValueError(f"{_what(name)} is a table with no columns")
         return Taken(value.partitioning, value.as_column())
     if isinstance(value, Mapping):
@@ -163,7 +163,7 @@ def _partitioning_for(arrays: Sequence[Value], blocksize: int) -> Partitioning:
     return Partitioning.known(np.diff(edges).tolist(), blocksize)
 
 
-def _with_room(frame: AnyFrame, values: Sequence[Value]) -> AnyFrame:
+def _with_room(frame: Frame, values: Sequence[Value]) -> Frame:
     """The frame in blocks that are small enough for these arrays' entries too."""
     old = frame.partitioning
     nbytes = sum(
@@ -228,11 +228,11 @@ def _streams_of(frame: Frame, values: Iterable[Value]) -> Iterator[streams.Strea
             yield value.column.blocks.values if isinstance(value, Taken) else from_array(value)
 
 
-def with_columns(frame: AnyFrame, given: Mapping[str, object], name: str = "the table") -> AnyFrame:
+def with_columns(frame: Frame, given: Mapping[str, object], name: str = "the table") -> Frame:
     """Add or replace columns. All of them follow the blocks of whichever is cut finest."""
     if not given:
         return frame
-    replaced = frame.columns
+    replaced = frame.kept
     values, entries = _split(given)
     if arrive_apart(lambda: _streams_of(frame, values.values())):
         raise ValueError(
@@ -248,7 +248,6 @@ def with_columns(frame: AnyFrame, given: Mapping[str, object], name: str = "the 
     weighed = [*values.values(), *(pa.chunked_array([entry]) for entry in entries.values())]
     named: list[tuple[str, Frame]] = [(name, _with_room(frame, weighed))]
     lined, *others = lined_up(named + [(_what(key), other) for key, other in taken.items()])
-    assert isinstance(lined, type(frame))
     moved = {key: other.columns[key] for key, other in zip(taken, others)}
     added = {
         key: moved[key]
@@ -257,7 +256,7 @@ def with_columns(frame: AnyFrame, given: Mapping[str, object], name: str = "the 
         for key, value in values.items()
     }
     added |= {key: _constant_column(key, one, lined.partitioning) for key, one in entries.items()}
-    return lined.with_columns({**lined.columns, **{key: added[key] for key in given}})
+    return lined.with_kept({**lined.kept, **{key: added[key] for key in given}})
 
 
 def from_mapping(given: Mapping[str, object], blocksize: int) -> Frame:

@@ -21,9 +21,9 @@ from daskops.graph.partitioning import Partitioning
 from daskops.graph.repeatability import has_shuffle, unrepeatable_steps
 from daskops.graph.streams import Bundle, Stream
 from daskops.plan import row_export
-from daskops.plan.frame import Frame
+from daskops.plan.frame import UNNAMED, Frame
 from daskops.plan.lazy_column import of_arrays
-from daskops.plan.pandas_tables import UNNAMED, with_index_as_columns
+from daskops.plan.pandas_tables import with_index_as_columns
 
 
 def is_dask_dataframe(value: object) -> bool:

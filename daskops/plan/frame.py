@@ -1,11 +1,11 @@
 """The state behind a `Table` or a `TensorList`: lazy columns that share a partitioning."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from itertools import islice
 
-from daskops.columns.dotted_paths import dotted_names, no_such_column, splits
+from daskops.columns.dotted_paths import dotted_names, no_such_column, splits, unused_name
 from daskops.columns.errors import UnknownColumn
 from daskops.columns.metadata import Metadata
 from daskops.columns.types import ListType, as_computed, depth_of, holds_numbers
@@ -15,16 +15,25 @@ from daskops.plan.lazy_column import LazyColumn
 from daskops.plan.numeric_columns import as_numbers, is_numbers
 from daskops.plan.records import bare_records, zipped
 
+UNNAMED = "values"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Frame:
-    """A table."""
-
     partitioning: Partitioning
     columns: Mapping[str, LazyColumn]
     records: LazyColumn | None = None
     """If the columns are the fields of a column of records: that, or at least its bare records."""
     metadata: Metadata = field(default_factory=Metadata)
+    list_name: str | None = None
+    """Set for a `TensorList`, whose list is the first column. The others are its kept columns.
+
+    A kept column may have this name too. The list's key in `columns` is then another.
+    """
+
+    @classmethod
+    def of_list(cls, partitioning: Partitioning, lists: LazyColumn, name: str = UNNAMED) -> "Frame":
+        return Frame(partitioning=partitioning, columns={name: lists}, list_name=name)
 
     @classmethod
     def of_records(cls, partitioning: Partitioning, records: LazyColumn) -> "Frame":
@@ -37,7 +46,9 @@ class Frame:
         return bool(fields) and list(self.columns.items()) == list((fields or {}).items())
 
     def as_column(self) -> LazyColumn:
-        """The table as one column of another."""
+        """The list, or the whole table, as one column of another."""
+        if self.is_list:
+            return self.lists
         if self.records is not None and self.is_whole:
             return self.records
         return zipped(self.columns, self.records)
@@ -49,7 +60,7 @@ class Frame:
 
     def map_contents(
         self, change: Callable[[LazyColumn], LazyColumn], partitioning: Partitioning | None = None
-    ) -> Self:
+    ) -> "Frame":
         """With each of its `contents` changed, in that order."""
         partitioning = partitioning or self.partitioning
         columns = None if self.is_whole else {n: change(c) for n, c in self.columns.items()}
@@ -58,7 +69,7 @@ class Frame:
             columns = (records and records.fields()) or {}
         return replace(self, partitioning=partitioning, columns=columns, records=records)
 
-    def with_columns(self, columns: Mapping[str, LazyColumn]) -> Self:
+    def with_columns(self, columns: Mapping[str, LazyColumn]) -> "Frame":
         """These columns in place of all that it has."""
         records, metadata = self.records, self.metadata
         if records is not None and list(columns.items()) != list(self.columns.items()):
@@ -77,13 +88,13 @@ class Frame:
             metadata = metadata.with_names(names)
         return replace(self, columns=columns, records=records, metadata=metadata)
 
-    def with_contents_changed(self, change: Callable[[LazyColumn], LazyColumn]) -> Self:
+    def with_contents_changed(self, change: Callable[[LazyColumn], LazyColumn]) -> "Frame":
         """Like `map_contents`, for a change to what the columns hold."""
         changed = self.map_contents(change)
         kept = [name for name, column in self.columns.items() if changed.columns[name] is column]
-        return replace(changed, metadata=self.metadata.with_names(_same(kept)))
+        return replace(changed, metadata=self.metadata.with_names({name: name for name in kept}))
 
-    def moved(self, change: Repartition | None) -> Self:
+    def moved(self, change: Repartition | None) -> "Frame":
         if change is None:
             return self
         moved = self.map_contents(lambda column: column.moved(change), change.partitioning)
@@ -92,80 +103,82 @@ class Frame:
         return replace(moved, metadata=self.metadata.with_some_rows())
 
     def find(self, name: str) -> LazyColumn:
-        """A column, or with a dotted name a field inside one."""
-        if (found := _search(self.columns, name)) is not None:
+        """One of the `kept` columns, or with a dotted name a field inside one."""
+        columns = self.kept
+        if (found := _search(columns, name)) is not None:
             return found
         inside = [
             column.arrow_field(outer)
-            for outer, column in self.columns.items()
+            for outer, column in columns.items()
             if name.startswith(f"{outer}.")
         ]
-        raise UnknownColumn(no_such_column(name, [*self.columns, *dotted_names(inside)]))
+        raise UnknownColumn(no_such_column(name, [*columns, *dotted_names(inside)]))
 
+    @property
+    def is_list(self) -> bool:
+        return self.list_name is not None
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ListFrame(Frame):
-    """A frame with one list column in front. Its other `columns` are the kept ones."""
+    @property
+    def kept(self) -> Mapping[str, LazyColumn]:
+        """The columns beside the list. In a table those are all."""
+        return dict(islice(self.columns.items(), 1, None)) if self.is_list else self.columns
 
-    front: LazyColumn
-    name: str = "values"
+    def with_kept(self, kept: Mapping[str, LazyColumn]) -> "Frame":
+        if self.is_list:
+            return self.as_list(self.lists, self.name, kept)
+        return self.with_columns(kept)
+
+    def as_list(self, lists: LazyColumn, name: str, kept: Mapping[str, LazyColumn]) -> "Frame":
+        """A list with kept columns, all of which have this frame's rows."""
+        chosen = self.with_columns({unused_name(name, kept): lists, **kept})
+        return replace(chosen, records=None, list_name=name)
+
+    # What follows is only for the frame of a `TensorList`.
+
+    @property
+    def name(self) -> str:
+        assert self.list_name is not None
+        return self.list_name
+
+    @property
+    def lists(self) -> LazyColumn:
+        """The list as it is held, which for tensors is in Arrow."""
+        if not self.is_list:
+            raise TypeError("a list is needed here, and not a Table; take one, as in table['x']")
+        return next(iter(self.columns.values()))
 
     @property
     def numbers(self) -> LazyColumn:
-        """The front column as kernels take it."""
-        numbers = as_numbers(self.front)
+        """The list as kernels take it."""
+        numbers = as_numbers(self.lists)
         assert numbers is not None
         return numbers
 
     @property
-    def type(self) -> ListType:
+    def list_type(self) -> ListType:
         return self.numbers.list_type
 
     def items(self, level: int | None = None) -> Partitioning:
         """How the items of a ragged level, by default the last, are divided into blocks."""
-        rows, held = self.partitioning, self.type
+        rows, held = self.partitioning, self.list_type
         if held.length is not None and held.ragged_rank == 1 and rows.sizes is not None:
             return rows.with_sizes([size * held.length for size in rows.sizes])
         return self.numbers.blocks.counts.partitioning(
             rows, held.ragged_rank - 1 if level is None else level
         )
 
-    def contents(self) -> list[LazyColumn]:
-        return [self.front, *self.columns.values()]
+    def with_lists(self, lists: LazyColumn) -> "Frame":
+        return self.as_list(lists, self.name, self.kept)
 
-    def map_contents(
-        self, change: Callable[[LazyColumn], LazyColumn], partitioning: Partitioning | None = None
-    ) -> Self:
-        front = change(self.front)
-        return replace(super().map_contents(change, partitioning), front=front)
-
-    def with_front(self, front: LazyColumn) -> Self:
-        return replace(self, front=front, metadata=self.metadata.with_names(_same(self.columns)))
-
-    def as_column(self) -> LazyColumn:
-        return self.front
-
-    def as_table(self, name: str | None = None, as_stored: bool = True) -> Frame:
+    def as_table(self, name: str | None = None, as_stored: bool = True) -> "Frame":
         """The list beside its kept columns. Unless `as_stored`, it is typed as if computed."""
         name = self.name if name is None else name
-        if name in self.columns:
+        if name in self.kept:
             raise ValueError(
                 f"the rows and a kept column are both named {name!r}; pass another column="
             )
-        front = self.as_column() if as_stored else self.numbers.cast(as_computed(self.type))
-        unchanged = _same(self.columns) | ({self.name: name} if as_stored else {})
-        return Frame(
-            partitioning=self.partitioning,
-            columns={name: front, **self.columns},
-            metadata=self.metadata.with_names(unchanged),
-        )
-
-
-AnyFrame = TypeVar("AnyFrame", bound=Frame)
-
-
-def _same(names: Iterable[str]) -> dict[str, str]:
-    return {name: name for name in names}
+        lists = self.lists if as_stored else self.numbers.cast(as_computed(self.list_type))
+        return replace(self.as_list(lists, name, self.kept), list_name=None)
 
 
 def _search(columns: Mapping[str, LazyColumn], name: str) -> LazyColumn | None:
@@ -197,7 +210,7 @@ def records_of_each(frames: Sequence[Frame]) -> list[LazyColumn] | None:
     return found if len(found) == len(frames) else None
 
 
-def lined_up(named: Sequence[tuple[str, AnyFrame]]) -> list[AnyFrame]:
+def lined_up(named: Sequence[tuple[str, Frame]]) -> list[Frame]:
     """The frames with one partitioning. Each has a name, for messages."""
     changes = common_partitioning([(name, frame.partitioning) for name, frame in named])
     return [frame.moved(change) for (_, frame), change in zip(named, changes)]
@@ -225,7 +238,7 @@ def flattened(
 
 def list_columns(frame: Frame) -> dict[str, LazyColumn]:
     """A frame's lists by dotted name, with numbers as kernels take them."""
-    if isinstance(frame, ListFrame):
+    if frame.is_list:
         return {frame.name: frame.numbers}
     found = flattened(frame.columns)
     return {name: as_numbers(column) or column for name, column in found if is_list(column)}

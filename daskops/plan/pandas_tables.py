@@ -8,9 +8,9 @@ import pyarrow as pa
 from daskops.columns.arrow.nested_types import storage_of, storage_type
 from daskops.columns.errors import UnusableType, naming_misfits
 from daskops.columns.lossless.python_values import is_pandas, to_chunks
+from daskops.plan.frame import UNNAMED
 
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
-UNNAMED = "values"
 
 
 def with_index_as_columns(frame: Any) -> Any:

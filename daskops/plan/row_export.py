@@ -21,7 +21,7 @@ from daskops.graph.entries import Entries
 from daskops.graph.partitioning import Partitioning
 from daskops.graph.streams import Bundle, Stream
 from daskops.kernels.ndarrays import NDArray
-from daskops.plan.frame import Frame, ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import LazyColumn
 
 # This many blocks are computed at a time when they are streamed to this process.
@@ -135,7 +135,7 @@ def _python_rows(lists: Column) -> list[Any]:
     return tree.to_lists(tree.levels_of(lists)[0], numbers_in(lists).copy())
 
 
-def to_list(frame: ListFrame, count: int | None = None) -> list[Any]:
+def to_list(frame: Frame, count: int | None = None) -> list[Any]:
     blocks = _chunks(frame.numbers.blocks.values, frame.partitioning, count)
     return [row for block in blocks for row in _python_rows(block)]
 
@@ -156,7 +156,7 @@ def to_arrow(frame: Frame, count: int | None = None) -> pa.Table:
 def all_contents(frame: Frame) -> Stream:
     """For each block, a bundle of the frame's contents and then of a list's numbers."""
     columns = frame.contents()
-    if isinstance(frame, ListFrame) and frame.numbers is not frame.front:
+    if frame.is_list and frame.numbers is not frame.lists:
         columns.append(frame.numbers)
     if not columns:
         return frame.partitioning.counter
@@ -176,8 +176,8 @@ def _finished_table(bundles: Sequence[Bundle], schema: pa.Schema) -> pa.Table:
 
 def finishing(frame: Frame) -> Callable[[Sequence[Bundle]], Any]:
     """What makes the result of ``compute()`` of the blocks of `all_contents`."""
-    if isinstance(frame, ListFrame):
-        return partial(_finished_list, index=0 if frame.numbers is frame.front else -1)
+    if frame.is_list:
+        return partial(_finished_list, index=0 if frame.numbers is frame.lists else -1)
     return partial(_finished_table, schema=schema_of(frame))
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from daskops.kernels.ndarrays import DType, PartialShape
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.raw_ops import element_runs
 from daskops.raw_ops.elements import Elements, Mixed
 from daskops.raw_ops.tensorflow_arguments import DTypeArgument, as_dtype, narrowed
@@ -18,8 +18,8 @@ class Contents:
     most_elements: int | None = None
 
     @classmethod
-    def of_frame(cls, frame: ListFrame) -> "Contents":
-        held = frame.type
+    def of_frame(cls, frame: Frame) -> "Contents":
+        held = frame.list_type
         if held.ragged_rank > 1:
             raise ValueError(
                 f"raw_ops takes lists of tensors, and this list is ragged at {held.ragged_rank} "

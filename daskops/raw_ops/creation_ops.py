@@ -107,13 +107,13 @@ def TensorListSplit(
     known = None if is_lazy else as_integers(lengths, "lengths")
     frame = unwrapped(tensor_list_split(values, lengths if known is None else known))
     distinct = [] if known is None else np.unique(known).tolist()
-    shape = (distinct[0] if len(distinct) == 1 else None, *frame.type.inner)
+    shape = (distinct[0] if len(distinct) == 1 else None, *frame.list_type.inner)
     if declared is not None:
         narrowed(declared, (None, *shape[1:]))
         # TensorFlow does not hold the lengths to the first size, so that may not be true.
         if declared[0] != shape[0] and (known is None or len(known)):
             declared = (None, *declared[1:])
     if shape[0] is not None:
-        frame = frame.with_front(frame.numbers.cast(replace(frame.type, length=shape[0])))
+        frame = frame.with_lists(frame.numbers.cast(replace(frame.list_type, length=shape[0])))
     pieces = element_runs.of_frame(frame, shape, known)
     return Handle.of(Contents(values.dtype, declared, Elements.of([pieces])))

@@ -10,7 +10,7 @@ from daskops.api.dask_array import Array, Note
 from daskops.compute import tensor_split
 from daskops.graph.entries import Dense
 from daskops.kernels.ndarrays import NDArray, PartialShape
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.raw_ops.tensorflow_arguments import with_known_shape
 
 
@@ -45,7 +45,7 @@ class LazyItem:
 class LazyRows:
     """The rows of a list. A frame has no scalar rows, so it holds a scalar as a row of one."""
 
-    frame: ListFrame
+    frame: Frame
     shape: PartialShape
     lengths: NDArray | None = field(default=None, compare=False)
     """Each row's size along axis 0, where those differ and are known without computing."""
@@ -81,7 +81,7 @@ def of_item(item: Dense) -> Run:
     return Run(LazyItem(item) if isinstance(item, da.Array) else InMemory(item[None]), 0, 1)
 
 
-def of_frame(frame: ListFrame, shape: PartialShape, lengths: NDArray | None = None) -> Run:
+def of_frame(frame: Frame, shape: PartialShape, lengths: NDArray | None = None) -> Run:
     """All of a list's rows, which are counted now if they must be."""
     return Run(LazyRows(frame, shape, lengths), 0, sum(frame.partitioning.measure()))
 

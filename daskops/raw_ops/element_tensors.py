@@ -16,7 +16,7 @@ from daskops.graph import selections, streams
 from daskops.graph.computation import collect
 from daskops.graph.entries import Entries
 from daskops.kernels.ndarrays import DType, NDArray, PartialShape, Shape, entry_size
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.raw_ops import element_runs
 from daskops.raw_ops.contents import Contents
 from daskops.raw_ops.element_runs import InMemory, LazyItem, LazyRows, Run, Unset
@@ -35,7 +35,7 @@ def _whole_shape(shape: PartialShape | None) -> Shape:
     return tuple(size or 0 for size in shape)
 
 
-def frame_of(contents: Contents, shape: PartialShape | None) -> ListFrame:
+def frame_of(contents: Contents, shape: PartialShape | None) -> Frame:
     """Its first size is fixed if the elements share one, or if none is set and `shape` has one."""
     shared = contents.elements.shape
     held = row_type(contents.dtype, shared if isinstance(shared, tuple) else shape)
@@ -47,16 +47,16 @@ def _extreme_lengths(lists: List) -> list[int]:
     return [int(lengths.min()), int(lengths.max())] if len(lengths) else []
 
 
-def _lengths_found(frame: ListFrame) -> set[int]:
+def _lengths_found(frame: Frame) -> set[int]:
     """The least and the greatest length of the rows that are set, computed if they must be."""
-    if frame.type.length is not None:
-        return {frame.type.length}
+    if frame.list_type.length is not None:
+        return {frame.list_type.length}
     extremes = streams.apply("extreme-lengths", _extreme_lengths, frame.numbers.blocks.structure)
     found = [length for of_block in collect(extremes) for length in of_block]
     return {min(found), max(found)} if found else set()
 
 
-def _one_length(frame: ListFrame, wanted: int | None) -> int | None:
+def _one_length(frame: Frame, wanted: int | None) -> int | None:
     """The first size of every element that is set, which must be the wanted one."""
     found = _lengths_found(frame)
     if len(found) > 1:
@@ -97,7 +97,7 @@ def _lazy_row(source: LazyRows, index: int, shape: PartialShape | None) -> Array
     if source.lengths is not None:
         sizes = (int(source.lengths[index]), *values.inner)
         return Array.of(Entries.whole(values.stream, values.dtype, sizes), origin)
-    if row.type.length is None and shape and shape[0] is not None:
+    if row.list_type.length is None and shape and shape[0] is not None:
         # The row may be null, and then has to be given this length.
         return _with_empty_text(Array.of(dense_rows.stack(row, shape[0]))[0])
     return Array.of(values if source.shape else Array.of(values)[0], origin)
@@ -177,7 +177,7 @@ def concatenated(
         _whole_shape(shape)
     assert shape is not None
     frame = frame_of(contents, shape)
-    length = frame.type.length
+    length = frame.list_type.length
     is_unset_left = any(
         isinstance(run.source, Unset)
         for run in contents.elements.sliced(len(leading_dims), contents.size).runs
@@ -193,7 +193,7 @@ def concatenated(
             )
         (length,) = found
     sizes = leading_dims[: contents.size]
-    if length is not None and length != frame.type.length:
+    if length is not None and length != frame.list_type.length:
         sizes = np.concatenate([sizes, np.full(contents.size - len(sizes), length)])
     tensor, lengths = tensor_list_concat(
         TensorList(frame), leading_dims=sizes if len(sizes) else None

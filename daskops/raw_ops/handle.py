@@ -11,7 +11,7 @@ from daskops.api.lazy_frame import unwrapped
 from daskops.api.tensor_list import TensorList
 from daskops.graph.cluster import check_environment
 from daskops.kernels.ndarrays import DType, PartialShape
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.pickle_order import nodes_behind
 from daskops.raw_ops import element_tensors, mixed_lists
 from daskops.raw_ops.contents import Contents
@@ -24,7 +24,7 @@ class Handle(TensorList):
 
     _contents: Contents
 
-    def __new__(cls, rows: ListFrame) -> TensorList:  # type: ignore[misc]
+    def __new__(cls, rows: Frame) -> TensorList:  # type: ignore[misc]
         # The methods that it inherits wrap a new frame this way, and that is an ordinary list.
         return TensorList(rows)
 
@@ -36,7 +36,7 @@ class Handle(TensorList):
         return handle
 
     @cached_property
-    def _frame(self) -> ListFrame:  # type: ignore[override]
+    def _frame(self) -> Frame:  # type: ignore[override]
         shape = self._contents.common_shape()
         if shape == ():
             raise ValueError(

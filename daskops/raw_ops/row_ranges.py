@@ -9,7 +9,7 @@ import numpy as np
 from daskops.graph.gather import BlockParts, Gather, Part
 from daskops.graph.partitioning import gathering
 from daskops.kernels.block_cuts import Counts
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 
 # A new block holds at most this many old blocks' worth of rows.
 _FULLEST = 1.5
@@ -64,7 +64,7 @@ def _as_slice(rows: range) -> slice:
     return slice(rows.start, rows.stop)
 
 
-def rearranged(pool: ListFrame, places: Sequence[range]) -> ListFrame:
+def rearranged(pool: Frame, places: Sequence[range]) -> Frame:
     """The rows of each place in turn. There is at least one place, and none is empty."""
     sizes = pool.partitioning.measure()
     if pool.partitioning.sizes is not None and list(places) == [range(sum(sizes))]:

@@ -17,7 +17,7 @@ from daskops.graph.partitioning import Partitioning
 from daskops.kernels.block_cuts import in_steps
 from daskops.kernels.ndarrays import DType, NDArray, Shape
 from daskops.kernels.ragged import Level
-from daskops.plan.frame import ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import Blocks, LazyColumn
 from daskops.plan.values_per_block import ValueCounts
 from daskops.raw_ops.element_runs import InMemory, LazyItem, LazyRows, Run, Source, Unset
@@ -39,7 +39,7 @@ def _null_rows(count: int, length: int, inner: Shape, dtype: DType) -> Column:
     return List(np.full(count, length, np.int64), values, np.ones(count, bool))
 
 
-def _unset_pool(count: int, held: ListType) -> ListFrame:
+def _unset_pool(count: int, held: ListType) -> Frame:
     """It is lazy, since a reserved list may be larger than memory."""
     length, blocksize = held.length or 0, settings.blocksize()
     sizes = in_steps([count], blocksize // (8 + length * held.leaf.value_bytes))
@@ -51,10 +51,10 @@ def _unset_pool(count: int, held: ListType) -> ListFrame:
         ValueCounts((tuple(size * length for size in sizes),)),
     )
     partitioning = Partitioning.known(sizes, blocksize)
-    return ListFrame(partitioning=partitioning, columns={}, front=LazyColumn.of(held, blocks))
+    return Frame.of_list(partitioning, LazyColumn.of(held, blocks))
 
 
-def _memory_pool(runs: Sequence[Run], held: ListType) -> ListFrame:
+def _memory_pool(runs: Sequence[Run], held: ListType) -> Frame:
     values, lengths = [], []
     for run in runs:
         assert isinstance(run.source, InMemory)
@@ -66,7 +66,7 @@ def _memory_pool(runs: Sequence[Run], held: ListType) -> ListFrame:
     return tensor_split.split(np.concatenate(values), each, settings.blocksize())
 
 
-def _item_pool(runs: Sequence[Run]) -> ListFrame:
+def _item_pool(runs: Sequence[Run]) -> Frame:
     items = [run.source.array for run in runs if isinstance(run.source, LazyItem)]
     lengths = np.array([len(item) if item.ndim else 1 for item in items])
     values = da.concatenate(items) if items[0].ndim else da.stack(items)
@@ -77,17 +77,15 @@ def _unmarked(lists: Column) -> Column:
     return replace(lists, is_null=None)
 
 
-def _rows_pool(source: LazyRows) -> ListFrame:
-    front = source.frame.numbers
+def _rows_pool(source: LazyRows) -> Frame:
+    lists = source.frame.numbers
     if not source.keeps_nulls:
-        blocks = front.blocks.mapped(lambda stream: streams.apply("read", _unmarked, stream))
-        front = LazyColumn.of(front.type, replace(blocks, counts=front.blocks.counts))
-    return ListFrame(
-        partitioning=source.frame.partitioning, columns={}, front=front, name=source.frame.name
-    )
+        blocks = lists.blocks.mapped(lambda stream: streams.apply("read", _unmarked, stream))
+        lists = LazyColumn.of(lists.type, replace(blocks, counts=lists.blocks.counts))
+    return Frame.of_list(source.frame.partitioning, lists, source.frame.name)
 
 
-def _pool(runs: Sequence[Run], held: ListType) -> ListFrame:
+def _pool(runs: Sequence[Run], held: ListType) -> Frame:
     source = runs[0].source
     if isinstance(source, LazyRows):
         return _rows_pool(source)
@@ -101,7 +99,7 @@ def _pool_key(source: Source) -> object:
     return source if isinstance(source, LazyRows) else type(source)
 
 
-def _pooled(runs: Sequence[Run], held: ListType) -> tuple[ListFrame, list[range]]:
+def _pooled(runs: Sequence[Run], held: ListType) -> tuple[Frame, list[range]]:
     """A frame that has all the runs' rows in some order, and where those of each run are."""
     members: dict[object, list[Run]] = {}
     for run in runs:
@@ -124,12 +122,12 @@ def _pooled(runs: Sequence[Run], held: ListType) -> tuple[ListFrame, list[range]
     return concatenate(pools) if len(pools) > 1 else pools[0], places
 
 
-def frame_of_runs(runs: Sequence[Run], held: ListType) -> ListFrame:
+def frame_of_runs(runs: Sequence[Run], held: ListType) -> Frame:
     """The runs' elements, which must all fit the type. Unset ones are null."""
     if not runs:
         return _unset_pool(0, held)
     frame = rearranged(*_pooled(runs, held))
-    return frame if frame.type == held else frame.with_front(frame.numbers.cast(held))
+    return frame if frame.list_type == held else frame.with_lists(frame.numbers.cast(held))
 
 
 def row_type(dtype: DType, shape: Sequence[int | None] | None) -> ListType:

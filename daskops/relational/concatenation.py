@@ -12,7 +12,7 @@ from daskops.graph.gather import chained
 from daskops.graph.partitioning import Partitioning
 from daskops.kernels.block_cuts import Counts
 from daskops.plan.block_sizes import without_empty_blocks
-from daskops.plan.frame import AnyFrame, Frame, ListFrame, records_of_each
+from daskops.plan.frame import Frame, records_of_each
 from daskops.plan.lazy_column import Blocks, Changed, LazyColumn
 from daskops.plan.values_per_block import ValueCounts
 
@@ -77,47 +77,51 @@ def _require_alike(lists: Sequence[ListType]) -> None:
             )
 
 
-def _without_empty_parts(parts: Sequence[AnyFrame]) -> Sequence[AnyFrame]:
+def _without_empty_parts(parts: Sequence[Frame]) -> Sequence[Frame]:
     """Leave out what adds neither rows nor a type. Dropping its block later would cost a layer."""
     empty = [frame for frame in parts if frame.partitioning.sizes == (0,)]
     filled = [frame for frame in parts if frame.partitioning.sizes != (0,)] or [parts[0]]
 
     def is_alike(frame: Frame) -> bool:
-        pairs = [(frame.columns[name], column) for name, column in filled[0].columns.items()]
-        if isinstance(frame, ListFrame) and isinstance(filled[0], ListFrame):
-            pairs.append((frame.front, filled[0].front))
-        return all(is_held_alike(one.type, other.type) for one, other in pairs)
+        columns = filled[0].columns.items()
+        return all(is_held_alike(frame.columns[name].type, held.type) for name, held in columns)
 
     return filled if all(map(is_alike, empty)) else parts
 
 
-def _chained_front(lists: Sequence[ListFrame], sizes: Counts | None) -> LazyColumn:
-    _require_alike([frame.type for frame in lists])
-    has_one_type = all(frame.front.type == lists[0].front.type for frame in lists)
-    parts = [frame.front if has_one_type else frame.numbers for frame in lists]
-    front = _chained_column(parts, lists[0].name, sizes)
+def _chained_lists(frames: Sequence[Frame], sizes: Counts | None) -> LazyColumn:
+    _require_alike([frame.list_type for frame in frames])
+    has_one_type = all(frame.lists.type == frames[0].lists.type for frame in frames)
+    parts = [frame.lists if has_one_type else frame.numbers for frame in frames]
+    lists = _chained_column(parts, frames[0].name, sizes)
     # A list of no rows has no say in whether the length is fixed.
-    lengths = {frame.type.length for frame in lists if frame.partitioning.sizes != (0,)}
+    lengths = {frame.list_type.length for frame in frames if frame.partitioning.sizes != (0,)}
     if has_one_type or len(lengths) != 1:
-        return front
-    return front.cast(replace(as_computed(front.list_type), length=lengths.pop()))
+        return lists
+    return lists.cast(replace(as_computed(lists.list_type), length=lengths.pop()))
 
 
-def concatenate(parts: Sequence[AnyFrame]) -> AnyFrame:
+def concatenate(parts: Sequence[Frame]) -> Frame:
+    """Lists or tables, one after another. Lists take the name of the first."""
     first = parts[0]
-    kind = "list" if isinstance(first, ListFrame) else "table"
+    kind = "list" if first.is_list else "table"
     for number, frame in enumerate(parts):
-        if frame.columns.keys() != first.columns.keys():
-            odd = min(frame.columns.keys() ^ first.columns.keys())
+        if frame.kept.keys() != first.kept.keys():
+            odd = min(frame.kept.keys() ^ first.kept.keys())
             raise ValueError(
                 f"only one of {kind} 0 and {kind} {number} has the column {odd!r}; all need the "
                 "same columns"
             )
+    if first.is_list:
+        parts = [frame.as_list(frame.lists, first.name, frame.kept) for frame in parts]
     parts = _without_empty_parts(parts)
     partitioning = _chained_partitioning([frame.partitioning for frame in parts])
     sizes = partitioning.sizes
+    kept = first.kept
     columns = {
         name: _chained_column([frame.columns[name] for frame in parts], name, sizes)
+        if name in kept
+        else _chained_lists(parts, sizes)
         for name in first.columns
     }
     records = records_of_each(parts)
@@ -131,7 +135,4 @@ def concatenate(parts: Sequence[AnyFrame]) -> AnyFrame:
         records=chained_records,
         metadata=Metadata.concat([frame.metadata for frame in parts]),
     )
-    if isinstance(result, ListFrame):
-        lists = [frame for frame in parts if isinstance(frame, ListFrame)]
-        result = replace(result, front=_chained_front(lists, sizes))
     return without_empty_blocks(result)

@@ -19,7 +19,7 @@ from daskops.kernels import hash_functions
 from daskops.kernels.block_cuts import without_empty
 from daskops.kernels.ndarrays import NDArray, is_float, is_standard_number
 from daskops.plan.block_sizes import resized
-from daskops.plan.frame import AnyFrame, ListFrame
+from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import LazyColumn
 
 # A row's place is one integer: its block's number, and in the low bits its number in the block.
@@ -84,7 +84,7 @@ def _with_arrow_type(column: LazyColumn) -> LazyColumn:
     return LazyColumn.of(wide, streams.apply("widen", _widened, column.blocks.values))
 
 
-def drop_duplicates(rows: AnyFrame, compared: Sequence[LazyColumn]) -> AnyFrame:
+def drop_duplicates(rows: Frame, compared: Sequence[LazyColumn]) -> Frame:
     """Which rows stay is found now. Otherwise Dask would hold every block until that is known."""
     if not compared:
         raise ValueError("drop_duplicates needs at least one column to compare")
@@ -113,7 +113,9 @@ def _hash_rows(lists: Column) -> NDArray:
     return hash_functions.hash_rows(tree.levels_of(lists)[0], numbers_in(lists))
 
 
-def hashes(rows: ListFrame) -> Entries:
-    hash_functions.as_integers(np.empty(0, rows.type.dtype))  # a dtype that it lacks is refused now
+def hashes(rows: Frame) -> Entries:
+    hash_functions.as_integers(
+        np.empty(0, rows.list_type.dtype)
+    )  # a dtype that it lacks is refused now
     stream = streams.apply("hash", _hash_rows, rows.numbers.blocks.values)
     return Entries(stream, rows.partitioning, np.dtype(np.uint64))

@@ -22,7 +22,7 @@ from daskops.kernels.block_cuts import Counts, cut_rows
 from daskops.kernels.hash_functions import random_keys
 from daskops.kernels.ndarrays import NDArray
 from daskops.plan import block_sizes
-from daskops.plan.frame import AnyFrame
+from daskops.plan.frame import Frame
 
 # Up to this many parts for each old and new block, positions are taken straight from the blocks.
 _MOST_PARTS_A_BLOCK = 4
@@ -43,13 +43,13 @@ def _in_order(
 
 
 def reordered(
-    rows: AnyFrame,
+    rows: Frame,
     keys: Stream,
     key_types: Sequence[pa.DataType],
     destinations: Stream,
     sizes: Counts,
     descending: Sequence[bool] = (),
-) -> AnyFrame:
+) -> Frame:
     """Send each row to its destination, which has `sizes` rows, and sort it there by its keys.
 
     All the columns travel together. If each went alone, Dask would have to hold the whole of one
@@ -88,7 +88,7 @@ def _count_arrivals(places: Sequence[tuple[int, int]], words: NDArray, count: in
     return sum(counts, np.zeros(count, np.int64))
 
 
-def shuffle(rows: AnyFrame, seed: Seed) -> AnyFrame:
+def shuffle(rows: Frame, seed: Seed) -> Frame:
     """The rows in the order of a hash of the seed and their number, which no cut changes."""
     words = seed_words(seed)
     sizes = rows.partitioning.measure()
@@ -107,7 +107,7 @@ def shuffle(rows: AnyFrame, seed: Seed) -> AnyFrame:
     return reordered(rows, keys, [pa.uint64()], destinations, tuple(np.asarray(arrivals).tolist()))
 
 
-def _weights_at(rows: AnyFrame, positions: NDArray) -> NDArray:
+def _weights_at(rows: Frame, positions: NDArray) -> NDArray:
     distinct, places = np.unique(positions, return_inverse=True)
     blocks = selections.blocks_holding(rows.partitioning, distinct)
     edges = np.concatenate([[0], np.flatnonzero(np.diff(blocks)) + 1, [len(distinct)]])
@@ -125,9 +125,7 @@ def _blocks_of(places: NDArray, edges: NDArray) -> NDArray:
     return np.searchsorted(edges, places, side="right") - 1
 
 
-def _take_scattered(
-    rows: AnyFrame, positions: NDArray, weights: NDArray, edges: NDArray
-) -> AnyFrame:
+def _take_scattered(rows: Frame, positions: NDArray, weights: NDArray, edges: NDArray) -> Frame:
     """Take the rows in their old order, repeats included, and then send each to its place."""
     places = np.argsort(positions, kind="stable")
     old_edges = cut_rows(weights[places], rows.partitioning.blocksize)
@@ -138,7 +136,7 @@ def _take_scattered(
     return reordered(taken, keys, [pa.int64()], destinations, tuple(np.diff(edges).tolist()))
 
 
-def take_rows(rows: AnyFrame, indices: NDArray) -> AnyFrame:
+def take_rows(rows: Frame, indices: NDArray) -> Frame:
     """The rows at some positions. They are weighed now, unless they are sure to fit in a block."""
     positions = selections.positions_within(rows.partitioning, indices)
     blocks = selections.blocks_holding(rows.partitioning, positions)

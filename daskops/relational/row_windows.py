@@ -23,7 +23,7 @@ from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.runs import offsets_of
 from daskops.kernels.windows import Windows, window_counts, windows_between
 from daskops.plan import block_sizes
-from daskops.plan.frame import AnyFrame, ListFrame, flattened, has_lists, is_list
+from daskops.plan.frame import Frame, flattened, has_lists, is_list
 from daskops.plan.lazy_column import Blocks, LazyColumn
 from daskops.relational.repeats import repeating_blocks
 
@@ -75,13 +75,13 @@ def _of_any_length(lists: ColumnType) -> ColumnType:
 
 
 def _with_a_block_for_each(
-    frame: AnyFrame, size: int, step: int
-) -> tuple[AnyFrame, list[tuple[int, int]]]:
+    frame: Frame, size: int, step: int
+) -> tuple[Frame, list[tuple[int, int]]]:
     """The rows with each block repeated for each new one, and the windows that those take."""
     items = Items(frame, "windows")
     old = frame.partitioning
-    others = list(frame.columns.values())
-    if not isinstance(frame, ListFrame):
+    others = list(frame.kept.values())
+    if not frame.is_list:
         others = [column for _, column in flattened(frame.columns) if not is_list(column)]
     given = items.model.blocks.values, items.weights(), block_sizes.row_bytes(old, others)
     finding = streams.apply(
@@ -94,7 +94,7 @@ def _with_a_block_for_each(
     return frame.moved(repeating_blocks(old, blocks)), list(pairs)
 
 
-def windows(given: AnyFrame, size: int, step: int) -> AnyFrame:
+def windows(given: Frame, size: int, step: int) -> Frame:
     frame, places = _with_a_block_for_each(given, size, step)
     items = Items(frame, "windows")
     model = items.model.blocks.values
@@ -109,7 +109,7 @@ def windows(given: AnyFrame, size: int, step: int) -> AnyFrame:
             column = held_to(column, name, model, items.first_name)
         return column.changed(cutting, _of_any_length)
 
-    repeated = {name: name for name, column in frame.columns.items() if not has_lists(column)}
+    repeated = {name: name for name, column in frame.kept.items() if not has_lists(column)}
     return replace(
         choose_in(frame, cut, lambda column: column.moved(repeating)),
         partitioning=new,

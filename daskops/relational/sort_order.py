@@ -28,7 +28,7 @@ from daskops.kernels.block_cuts import merged_edges
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.ragged import Level
 from daskops.plan import block_sizes
-from daskops.plan.frame import AnyFrame, Frame
+from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import LazyColumn, of_arrays
 from daskops.plan.row_export import arrow_bundles, schema_of
 from daskops.relational.permutations import reordered
@@ -112,8 +112,8 @@ def _directions(descending: bool | Sequence[bool], count: int) -> tuple[bool, ..
 
 
 def sort_by(
-    rows: AnyFrame, columns: dict[str, LazyColumn], descending: bool | Sequence[bool]
-) -> AnyFrame:
+    rows: Frame, columns: dict[str, LazyColumn], descending: bool | Sequence[bool]
+) -> Frame:
     key = _Key.of(columns)
     directions = _directions(descending, len(columns))
     distinct = streams.apply("number", _numbered, key.stream, each=range(rows.partitioning.count))

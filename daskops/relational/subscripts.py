@@ -1,7 +1,6 @@
 """What ``rows[key]`` and ``table[key]`` mean."""
 
 import operator
-from dataclasses import replace
 from typing import Any
 
 import dask.array as da
@@ -15,7 +14,7 @@ from daskops.compute.operation import Call, derive, needs_one_level
 from daskops.graph import selections, streams
 from daskops.graph.alignment import line_up
 from daskops.graph.entries import Entries
-from daskops.plan.frame import AnyFrame, Frame, ListFrame, lined_up, list_columns
+from daskops.plan.frame import Frame, lined_up, list_columns
 from daskops.plan.inputs import as_dense
 from daskops.plan.lazy_column import LazyColumn
 from daskops.relational import permutations
@@ -25,7 +24,7 @@ def _is_integer(key: object) -> bool:
     return isinstance(key, int | np.integer) and not isinstance(key, bool)
 
 
-def choose_rows(frame: AnyFrame, key: object) -> AnyFrame:
+def choose_rows(frame: Frame, key: object) -> Frame:
     partitioning = frame.partitioning
     if isinstance(key, slice):
         return (
@@ -46,19 +45,18 @@ def choose_rows(frame: AnyFrame, key: object) -> AnyFrame:
     raise TypeError(f"rows are chosen by integers, slices or masks, not {array.dtype}{advice}")
 
 
-def _beside(frame: AnyFrame, other: ListFrame, what: str) -> tuple[AnyFrame, LazyColumn]:
+def _beside(frame: Frame, other: Frame, what: str) -> tuple[Frame, LazyColumn]:
     """A frame and another list's column, cut alike."""
-    name = "the list" if isinstance(frame, ListFrame) else "the table"
-    named: list[tuple[str, Any]] = [(name, frame), (what, replace(other, columns={}))]
-    lined, lined_other = lined_up(named)
+    name = "the list" if frame.is_list else "the table"
+    lined, lined_other = lined_up([(name, frame), (what, other.with_kept({}))])
     return lined, lined_other.numbers
 
 
-def _masked(frame: AnyFrame, given: ListFrame) -> AnyFrame:
-    row_operations.check_mask(given.type)
-    call = Call(row_operations.MASK, depth=given.type.ragged_rank)
-    if isinstance(frame, ListFrame) and frame.type.ragged_rank == call.depth:
-        return apply_to_list(call, frame, given)  # type: ignore[return-value]
+def _masked(frame: Frame, given: Frame) -> Frame:
+    row_operations.check_mask(given.list_type)
+    call = Call(row_operations.MASK, depth=given.list_type.ragged_rank)
+    if frame.is_list and frame.list_type.ragged_rank == call.depth:
+        return apply_to_list(call, frame, given)
     frame, mask = _beside(frame, given, "the mask")
     lists = list_columns(frame)
     lengths.require_lists(lists, "a mask of values")
@@ -71,19 +69,21 @@ def _masked(frame: AnyFrame, given: ListFrame) -> AnyFrame:
     return choose_in(frame, choose)
 
 
-def _sliced(frame: AnyFrame, window: slice) -> AnyFrame:
+def _sliced(frame: Frame, window: slice) -> Frame:
     if row_operations.is_everything(window):
         return frame
     call, bounds = row_operations.slicing(window)
     return choose_in(frame, calling(call, *(bound.cut_as(frame.partitioning) for bound in bounds)))
 
 
-def take_along_axis(frame: ListFrame, indices: object, empty: object) -> ListFrame | Entries:
-    if frame.type.ragged_rank > 1:
+def take_along_axis(frame: Frame, indices: object, empty: object) -> Frame | Entries:
+    if frame.list_type.ragged_rank > 1:
         raise needs_one_level("take_along_axis")
-    if isinstance(indices, ListFrame):
-        return apply(row_operations.taking_many(frame.type, indices.type, empty), frame, indices)
-    call, operands = row_operations.taking_one(frame.type, indices, empty)
+    if isinstance(indices, Frame):
+        return apply(
+            row_operations.taking_many(frame.list_type, indices.list_type, empty), frame, indices
+        )
+    call, operands = row_operations.taking_one(frame.list_type, indices, empty)
     return apply(call, frame, *operands)
 
 
@@ -97,19 +97,23 @@ def _expand(key: tuple[Any, ...], ndim: int) -> tuple[Any, ...]:
     return (*key[:at], *[slice(None)] * missing, *key[at + 1 :])
 
 
-def _below_first_level(frame: ListFrame, key: list[Any]) -> ListFrame:
+def _below_first_level(frame: Frame, key: list[Any]) -> Frame:
     """Index the axes that follow the first ragged one."""
-    if frame.type.ragged_rank == 1 or all(map(row_operations.is_everything, key)):
+    if frame.list_type.ragged_rank == 1 or all(map(row_operations.is_everything, key)):
         return row_operations.by_inner_key(frame, tuple(key))
     return list_components.with_values(
         frame, list_item(list_components.sublists(frame), (slice(None), *key))
     )
 
 
-def list_item(frame: ListFrame, key: object) -> ListFrame | Entries:
-    if isinstance(key, ListFrame):
-        return _masked(frame, key) if key.type.dtype == bool else take_along_axis(frame, key, None)
-    which, along, *inner = _expand(key if isinstance(key, tuple) else (key,), frame.type.ndim)
+def list_item(frame: Frame, key: object) -> Frame | Entries:
+    if isinstance(key, Frame):
+        return (
+            _masked(frame, key)
+            if key.list_type.dtype == bool
+            else take_along_axis(frame, key, None)
+        )
+    which, along, *inner = _expand(key if isinstance(key, tuple) else (key,), frame.list_type.ndim)
     if which is None or not (isinstance(along, slice) or _is_integer(along)):
         raise IndexError(
             "the ragged axis takes a slice or an integer, and new axes go after it; "
@@ -139,7 +143,7 @@ def list_item(frame: ListFrame, key: object) -> ListFrame | Entries:
 
 def take_in_table(frame: Frame, indices: object, empty: object) -> Frame:
     positions = None
-    if isinstance(indices, ListFrame):
+    if isinstance(indices, Frame):
         frame, positions = _beside(frame, indices, "the indices")
     lists = list_columns(frame)
     shared = lengths.shared_lengths(lists, "take_along_axis")
@@ -163,8 +167,10 @@ def take_in_table(frame: Frame, indices: object, empty: object) -> Frame:
 
 def table_item(frame: Frame, key: object) -> Frame:
     """Any key but a column's name."""
-    if isinstance(key, ListFrame):
-        return _masked(frame, key) if key.type.dtype == bool else take_in_table(frame, key, None)
+    if isinstance(key, Frame):
+        return (
+            _masked(frame, key) if key.list_type.dtype == bool else take_in_table(frame, key, None)
+        )
     which, along = key if isinstance(key, tuple) and len(key) == 2 else (key, slice(None))
     if _is_integer(which) or isinstance(which, tuple | str):
         raise TypeError(

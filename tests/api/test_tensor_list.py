@@ -234,7 +234,7 @@ def test_blocks_own_their_memory_and_report_its_size():
         {"x": list_array([100] * 1000, np.zeros(100_000)), "name": ["abcdefgh"] * 1000}
     )
     few = do.from_arrow(table, keep=["name"])[:10]._frame
-    (block,), (names,) = collect(few.front.blocks.values), collect(few.columns["name"].arrow())
+    (block,), (names,) = collect(few.lists.blocks.values), collect(few.columns["name"].arrow())
     assert block.child.values.base is None and 0 <= sizeof(block) - 10 * 808 < 100
     assert len(pickle.dumps(names)) < 1000
     buffers = []
