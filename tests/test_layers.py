@@ -59,6 +59,15 @@ def test_imports(path):
             assert order.index(rest[0]) >= order.index(layer)
 
 
+def test_only_formats_know_how_a_column_is_stored():
+    for path in MODULES:
+        if path.relative_to(ROOT).parts[1] != "formats":
+            tree = ast.parse(path.read_text())
+            names = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+            names |= {name for parts in imports_of(path) for name in parts}
+            assert not names & {"Layout", "layout", "Conversion", "conversion"}, path
+
+
 def test_no_module_comes_to_import_itself():
     paths = {tuple(path.relative_to(ROOT).with_suffix("").parts): path for path in MODULES}
     imported = {

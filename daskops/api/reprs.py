@@ -96,7 +96,8 @@ def _listed(facts: Mapping[str, str]) -> str:
 def _first_cells(column: LazyColumn) -> list[Cell]:
     """Empty unless the rows are in memory. One more than is shown tells that there are others."""
     try:
-        return cells_of(column.recipe.rows_at_hand(_ROWS + 1) or [])
+        rows = column.held_rows(_ROWS + 1)
+        return [] if rows is None else cells_of([rows])
     except (TypeError, ValueError, NotImplementedError):  # computing it will say what is wrong
         return []
 

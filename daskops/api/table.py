@@ -360,9 +360,7 @@ def table_of(data: Any, blocksize: int) -> Table:
             "table takes a dict of columns, a Dask DataFrame or an object with the Arrow C "
             f"interface, not {type(data).__name__}"
         )
-    return Table(
-        memory_columns.frame_in_blocks(pandas_tables.as_table(data, None, None), blocksize)
-    )
+    return Table(memory_columns.frame_of_arrow(pandas_tables.as_table(data, None, None), blocksize))
 
 
 def as_column(name: str, value: Any) -> Any:

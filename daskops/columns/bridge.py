@@ -9,12 +9,15 @@ import pyarrow as pa
 from daskops.columns import tree
 from daskops.columns.arrow.encodings import self_contained
 from daskops.columns.arrow.nested_types import (
+    array_at,
+    complex_parts,
     conform,
     from_numbers,
     innermost_type,
     is_list,
     items_of,
     level_of,
+    list_levels,
     make_lists,
     make_struct,
     nulls_of,
@@ -24,12 +27,8 @@ from daskops.columns.arrow.nested_types import (
     validity,
     with_nulls_at,
 )
-from daskops.columns.arrow.tensor_types import own_metadata, tensor_type, with_noted_size
-from daskops.columns.arrow_buffers import unpack
-from daskops.columns.conversion import Conversion
 from daskops.columns.errors import naming
-from daskops.columns.layout import HoldsRecords, Layout, complex_parts, layout_of
-from daskops.columns.list_casts import convert
+from daskops.columns.fixed_lengths import require_length, with_levels_folded
 from daskops.columns.null_marks import unfolded, widened
 from daskops.columns.tree import Column, Leaf, List, Struct
 from daskops.columns.types import (
@@ -40,100 +39,44 @@ from daskops.columns.types import (
     StructType,
     arrow_entry_type,
     arrow_field,
-    depth_of,
     holds_numbers,
     is_held_alike,
-    lists_of,
 )
-from daskops.kernels.memory import copied
-from daskops.kernels.ndarrays import NDArray
+from daskops.kernels.memory import allocate, copied
+from daskops.kernels.ndarrays import DType, NDArray, part_dtype
 from daskops.kernels.ragged import Level
+from daskops.kernels.runs import interleave
 
 
-def _is_plain_number(arrow_type: pa.DataType) -> bool:
-    kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
-    return any(is_kind(arrow_type) for is_kind in kinds)
+def parts_from_arrow(struct: pa.Array, names: tuple[str, str]) -> Leaf:
+    """The real and imaginary fields of a struct, side by side on a last axis of 2."""
+    (real, no_real), (imag, no_imag) = (numbers(array_at(struct, (name,))) for name in names)
+    values = interleave(real, imag, allocate(2 * len(real), np.result_type(real, imag)))
+    if no_real is None and no_imag is None:
+        return Leaf(values.reshape(-1, 2))
+    marks = nulls_of(struct), no_real, no_imag
+    lines = [np.zeros(len(real), bool) if is_null is None else is_null for is_null in marks]
+    return Leaf(values.reshape(-1, 2), np.stack(lines, axis=1))
 
 
-def _has_plain_numbers(arrow_type: pa.DataType) -> bool:
-    """Whether no dictionary or extension is at the bottom of its lists."""
-    while is_list(storage_type(arrow_type)):
-        arrow_type = storage_type(arrow_type).value_type
-    if pa.types.is_struct(arrow_type):
-        return all(_is_plain_number(part.type) for part in arrow_type)
-    return _is_plain_number(arrow_type)
-
-
-def _with_fields(list_type: ListType, field: pa.Field) -> ListType:
-    below = storage_type(field.type).value_field
-    item = list_type.item
-    item = _with_fields(item, below) if isinstance(item, ListType) else replace(item, stored=below)
-    return ListType(item, list_type.length, with_noted_size(field))
-
-
-def stored_as(list_type: ListType, field: pa.Field) -> ListType:
-    """A list of numbers whose levels are the field's first ones, to be written as that field.
-
-    If a reader took inner lists to be equally long, the field says so, and so will a copy.
-    """
-    if list_type.inner and depth_of(type_of(field)) > list_type.ragged_rank:
-        field = field.with_metadata((field.metadata or {}) | own_metadata(list_type.element_shape))
-    return _with_fields(list_type, field)
-
-
-def _numbers_type(field: pa.Field, layout: Layout) -> ListType:
-    assert layout.dtype is not None
-    rank = layout.ragged_rank
-    dtype = np.result_type(layout.dtype, np.complex64) if layout.parts else layout.dtype
-    leaf = NumpyType(dtype, tuple(size or 0 for size in layout.levels[rank:]))
-    list_type = lists_of(leaf, rank, layout.levels[0] if rank == 1 else None)
-    return _with_fields(list_type, field)
-
-
-def type_of(field: pa.Field, complex: bool | None = None, in_list: bool = False) -> ColumnType:
-    """The type in which an Arrow column is held."""
-    arrow_type = storage_type(field.type)
-    if _is_plain_number(field.type):
-        return NumpyType(np.dtype(field.type.to_pandas_dtype()), stored=field)
-    if not arrow_type.num_fields or pa.types.is_dictionary(field.type):
-        return ArrowType(field)
-    # Inside a list, fixed sizes are inner axes and pairs of floats are complex numbers.
-    whole = pa.field(field.name, pa.large_list(field)) if in_list else field
-    try:
-        layout = layout_of(whole, complex)
-    except HoldsRecords:
-        pass
-    except TypeError:
-        if not is_list(arrow_type):
-            return ArrowType(field)
-    else:
-        if (tensor := tensor_type(field)) is not None and tensor.packing != "nested":
-            return ArrowType(field)
-        if layout.tensor is None and layout.dtype is not None and _has_plain_numbers(field.type):
-            found = _numbers_type(whole, layout)
-            return found.item if in_list else found
-    if is_list(arrow_type):
-        is_fixed = pa.types.is_fixed_size_list(arrow_type) and not in_list
-        item = type_of(arrow_type.value_field, complex, in_list=True)
-        return ListType(item, arrow_type.list_size if is_fixed else None, field)
-    is_complex = not in_list and arrow_type in map(arrow_entry_type, map(np.dtype, "FD"))
-    if (
-        is_complex
-        or not pa.types.is_struct(arrow_type)
-        or len(set(arrow_type.names)) < arrow_type.num_fields
-    ):
-        return ArrowType(field)
-    fields = {member.name: type_of(member, complex, in_list) for member in arrow_type}
-    return StructType(fields, field)
+def _scalars_from_arrow(items: pa.Array, dtype: DType) -> Leaf:
+    items = storage_of(items)
+    if not (found := pa.types.is_struct(items.type) and complex_parts(items.type)):
+        return Leaf(*numbers(items))
+    parts = parts_from_arrow(items, found[0])
+    return Leaf(parts.values.astype(part_dtype(dtype), copy=False).view(dtype)[:, 0], parts.is_null)
 
 
 def _numbers_from_arrow(lists: pa.Array, list_type: ListType) -> Column:
-    depth = list_type.ragged_rank + len(list_type.inner)
-    is_complex = list_type.dtype.kind == "c"
-    found = complex_parts(innermost_type(lists.type)) if is_complex else None
-    layout = Layout((None,) * depth, list_type.dtype, found and found[0])
-    stored = unpack(lists, layout, list_type.inner, list_type.dtype)
-    return convert(stored, layout, Conversion(list_type, list_type.inner))
+    rank, length = list_type.ragged_rank, list_type.length
+    levels, items = list_levels(lists, rank + len(list_type.inner))
+    require_length(levels[0], length)
+    scalars = _scalars_from_arrow(items, list_type.dtype)
+    leaf = with_levels_folded(levels, scalars, rank, list_type.inner)
+    ragged = [Level(np.ascontiguousarray(lengths), is_null) for lengths, is_null in levels[:rank]]
+    column = tree.nested(ragged, leaf)
+    assert isinstance(column, List)
+    return column if length is None else tree.resize_null_lists(column, length)
 
 
 def from_arrow(array: pa.Array, column_type: ColumnType) -> Column:

@@ -1,16 +1,11 @@
 """Columns of one entry a row, between Arrow and NumPy."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 
 from daskops.columns.arrow import array_rows as arrow_rows
-from daskops.columns.arrow.encodings import without_views
 from daskops.columns.arrow.nested_types import (
     conform,
-    is_list,
-    list_like,
     nulls_of,
     number_dtype,
     numbers,
@@ -20,36 +15,6 @@ from daskops.columns.arrow.nested_types import (
 from daskops.columns.lossless.numpy_casts import exact_scalar
 from daskops.columns.types import arrow_entry_type
 from daskops.kernels.ndarrays import DType, NDArray, Shape
-
-
-def _comparable(field: pa.Field, other: pa.DataType) -> pa.Field:
-    """The field without the differences from `other` that Arrow cannot unify by itself."""
-    plain = without_views(field.type)
-    if pa.types.is_dictionary(plain) and not pa.types.is_dictionary(other):
-        plain = plain if pa.types.is_null(other) else plain.value_type
-    if is_list(plain) and is_list(other):
-        item = _comparable(plain.value_field, other.value_type).with_name("item")
-        plain = list_like(plain, item) if type(plain) is type(other) else pa.large_list(item)
-    return field.with_type(plain)
-
-
-def unify_fields(fields: Sequence[tuple[str, pa.Field]]) -> pa.Field:
-    """One field that holds those of all the sources, or an error that names two that clash."""
-    origin, unified = fields[0]
-    for source, field in fields[1:]:
-        if field.equals(unified):
-            continue
-        pair = [
-            pa.schema([_comparable(a, b.type)]) for a, b in [(unified, field), (field, unified)]
-        ]
-        try:
-            unified = pa.unify_schemas(pair, promote_options="permissive").field(0)
-        except (pa.ArrowTypeError, pa.ArrowInvalid):
-            raise TypeError(
-                f"the column {field.name!r} is {unified.type} in {origin} "
-                f"and {field.type} in {source}"
-            ) from None
-    return unified
 
 
 def numpy_type(arrow_type: pa.DataType) -> tuple[DType, Shape]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskops.columns.common_types import common_type
+from daskops.columns.type_inference import common_type
 from daskops.columns.types import ListType, NumpyType, depth_of
 from daskops.compute.lengths import only_lengths
 from daskops.compute.list_calls import PerRow, apply_to_list

@@ -15,12 +15,12 @@ import pyarrow as pa
 
 from daskops.columns import chunks, tree
 from daskops.columns.arrow.nested_types import Path, field_at
-from daskops.columns.arrow_buffers import observed_shape, unpack_levels
 from daskops.columns.errors import counting_rows_from, naming
-from daskops.columns.layout import Layout
 from daskops.columns.tree import Column
 from daskops.filters.bounds import Bounds
 from daskops.formats.limits import Limits
+from daskops.formats.stored.arrow_buffers import observed_shape, unpack_levels
+from daskops.formats.stored.layout import Layout
 from daskops.kernels.ndarrays import NDArray, PartialShape
 from daskops.kernels.runs import offsets_of
 from daskops.storage.store import File, OpenFile

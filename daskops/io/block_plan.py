@@ -7,7 +7,7 @@ group is one piece. Whole groups are then joined, in order, while that brings a 
 size. Where a column has its pages in each piece is looked up later, if the column is used.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,15 +17,13 @@ from dask.system import CPU_COUNT
 from dask.tokenize import tokenize
 
 from daskops import settings
-from daskops.columns.arrow.array_rows import fixed_bytes
-from daskops.columns.conversion import Conversion
 from daskops.columns.errors import naming
-from daskops.columns.layout import Layout
 from daskops.formats.source import FIRST_ROW, PLACE, ROWS, SKIP, UNKNOWN, ColumnReader, Source
+from daskops.formats.stored.column_pieces import ColumnPieces, FilePieces, Stretches
+from daskops.formats.stored.stored_column import StoredColumn
 from daskops.graph.computation import in_parallel
 from daskops.io import group_splits
-from daskops.io.catalog import Catalog, ColumnInFiles
-from daskops.io.column_runs import ColumnRun, ColumnRuns, Stretches
+from daskops.io.catalog import Catalog
 from daskops.io.group_splits import GroupColumn, Placed, Split, SplitJob
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.runs import offsets_of
@@ -36,15 +34,6 @@ _MOST_GROUPS_SURVEYED_HERE = 4
 # A table's column guides the cuts in a group if it is at least this share of the group's bytes.
 _GUIDING_SHARE = 0.2
 _KEY_BYTES = 8
-
-Layouts = Sequence[Layout | None]
-
-
-class Resolved(NamedTuple):
-    """A list column whose type has been decided before the blocks are."""
-
-    layouts: Sequence[Layout]
-    conversion: Conversion
 
 
 class _Pieces(NamedTuple):
@@ -76,17 +65,6 @@ def _run_jobs(
     return in_parallel(label, function, jobs)
 
 
-def _resolved_bytes(
-    stored: NDArray, rows: NDArray, layout: Layout, conversion: Conversion
-) -> NDArray:
-    """What a list column's groups weigh once they have been cast."""
-    if conversion.type.length is not None:
-        return rows * float(8 + conversion.type.length * conversion.type.leaf.value_bytes)
-    width = (1 if layout.dtype is None else layout.dtype.itemsize) * (2 if layout.parts else 1)
-    growth = conversion.type.dtype.itemsize / width / (2 if conversion.is_paired else 1)
-    return np.maximum(stored - 8.0 * rows, 0) * growth + 8.0 * rows
-
-
 class BlockPlan:
     """The blocks of one read, and where each column has them."""
 
@@ -94,15 +72,18 @@ class BlockPlan:
         self,
         catalog: Catalog,
         names: Sequence[str] | None,
-        resolved: dict[str, Resolved],
+        lists: Mapping[str, StoredColumn],
         blocksize: int,
-        front: str | None = None,
+        required: str | None = None,
     ) -> None:
-        """Blocks are sized for `names`, or all columns. The `front` is sure to be read."""
+        """Blocks are sized for `names`, or all columns, with the `lists` as their options ask.
+
+        The `required` column, which comes first, is sure to be read. So its faults are raised now.
+        """
         self.catalog, self.blocksize = catalog, blocksize
-        self._names, self._resolved, self._front = names, resolved, front
-        self._guides: dict[tuple[int, str], Layout | None] = {}
-        self._runs: dict[tuple[str, Layouts], ColumnRuns] = {}
+        self._names, self._lists, self._required = names, lists, required
+        self._guides: dict[tuple[int, str], StoredColumn] = {}
+        self._by_column: dict[Hashable, ColumnPieces] = {}
         self._pieces = self._cut_sources()
         blocks = self._merge()
         lines = [(s.source, s.start, s.stop, s.rows) for block in blocks for s in block]
@@ -116,7 +97,7 @@ class BlockPlan:
     def _column_bytes(self, index: int) -> tuple[Sequence[str], NDArray]:
         """The columns' names, and what they weigh in one source: a line a group."""
         source = self.catalog.sources[index]
-        if self._names is None and not self._resolved:
+        if self._names is None and not self._lists:
             return source.schema.names, source.group_bytes(None).astype(float)
         names = self.catalog.names if self._names is None else self._names
         paths = [self.catalog.column(name).in_files[index].path for name in names]
@@ -125,34 +106,22 @@ class BlockPlan:
         with naming(source.file.label):
             nbytes[:, stored] = source.group_bytes([path for path in paths if path])
         for column, name in enumerate(names):
-            if resolved := self._resolved.get(name):
-                arguments = (
-                    nbytes[:, column],
-                    source.group_rows,
-                    resolved.layouts[index],
-                    resolved.conversion,
-                )
-                nbytes[:, column] = _resolved_bytes(*arguments)
+            if name in self._lists:
+                nbytes[:, column] = self._lists[name].group_bytes(index, nbytes[:, column])
         return names, nbytes
 
     def _guide(self, index: int, name: str) -> tuple[ColumnReader, NDArray, float] | None:
         """A column's reader, groups and bytes a value, if its rows may differ in weight."""
         source = self.catalog.sources[index]
-        column = self.catalog.column(name)
-        field, path, *_ = column.in_files[index]
-        layout = column.arrow_layouts[index]
-        if resolved := self._resolved.get(name):
-            layout = resolved.layouts[index]
-            value_bytes = resolved.conversion.bytes_a_stored_value(layout)
-            is_even = resolved.conversion.type.length is not None
-        else:
-            value_bytes = 0 if layout is None or layout.dtype is None else layout.dtype.itemsize
-            is_even = fixed_bytes(field.type) is not None
-        if path is None or is_even:
+        column = self._lists.get(name) or self.catalog.column(name).stored
+        path, value_bytes = column.in_files[index].path, column.value_bytes(index)
+        if path is None or value_bytes is None:
             return None
-        self._guides[index, name] = layout
+        self._guides[index, name] = column
         with naming(source.file.label):
-            return source.reader(path, layout, layout is None), source.groups(path), value_bytes
+            reader = column.reader(index)
+            assert reader is not None
+            return reader, source.groups(path), value_bytes
 
     def _split_jobs(self, index: int) -> tuple[NDArray, dict[int, SplitJob]]:
         """What each group of a source weighs, and a job for each that may need cutting."""
@@ -161,12 +130,11 @@ class BlockPlan:
         names, by_column = self._column_bytes(index)
         nbytes = by_column.sum(axis=1)
         jobs = {}
-        # Sparse vectors and tensors with shapes of their own can weigh anything once they are read.
-        front = self._resolved.get(self._front or "")
-        is_opaque = front is not None and not front.layouts[index].is_lists
+        required = None if self._required is None else self._lists[self._required]
+        may_grow = required is not None and required.may_grow(index)
         is_large = (nbytes >= 1.5 * blocksize) & (source.group_rows > 1)
         guides: dict[str, Any] = {}
-        for group in np.flatnonzero(source.is_selected & (is_large | is_opaque)).tolist():
+        for group in np.flatnonzero(source.is_selected & (is_large | may_grow)).tolist():
             weights = by_column[group]
             is_splittable = bool(source.is_splittable[group])
             heavy = np.flatnonzero(weights >= _GUIDING_SHARE * nbytes[group])
@@ -174,11 +142,11 @@ class BlockPlan:
             columns = (
                 [] if source.file.store.is_remote else heavy[np.argsort(-weights[heavy])].tolist()
             )
-            if self._front is not None:
+            if required is not None:
                 columns = list(dict.fromkeys([*columns, 0]))
             chunks = []
             other_bytes = nbytes[group]
-            if is_splittable or is_opaque:
+            if is_splittable or may_grow:
                 for column in columns:
                     if (name := names[column]) not in guides:
                         guides[name] = self._guide(index, name)
@@ -194,7 +162,7 @@ class BlockPlan:
                 guides=chunks,
                 other_bytes=max(other_bytes, 0),
                 blocksize=blocksize,
-                must_succeed=bool(front),
+                must_succeed=required is not None,
                 fallback=even,
             )
         return nbytes, jobs
@@ -268,28 +236,24 @@ class BlockPlan:
             edges = np.rint(edges * (rows / edges[-1])).astype(np.int64)
         return np.diff(edges).tolist()
 
-    def _by_source(self, column: ColumnInFiles, layouts: Layouts) -> list[ColumnRun]:
+    def _by_source(self, column: StoredColumn) -> list[FilePieces]:
         tables, jobs, slots = [], [], []
         for index, (source, pieces) in enumerate(zip(self.catalog.sources, self._pieces)):
             path = column.in_files[index].path
-            layout = layouts[index]
-            reader = None
-            groups = source.whole_groups
-            counts = np.zeros((len(source.group_rows), 1), np.int64)
-            if path is not None:
-                with naming(source.file.label):
-                    reader = source.reader(path, layout, layout is None)
-                    groups = source.groups(path)
-                    counts = source.counts(path, layout) if layout else counts[:, :0]
+            with naming(source.file.label):
+                reader = column.reader(index)
+                groups = source.whole_groups if path is None else source.groups(path)
+                counts = column.counts(index)
             table = groups[pieces.group]
             counts = counts[pieces.group]
             table[:, FIRST_ROW] += pieces.skip
             table[:, SKIP], table[:, ROWS] = pieces.skip, pieces.rows
             _, _, constant, is_lacking = column.in_files[index]
             tables.append(
-                ColumnRun(reader, table, counts, None if reader else constant, is_lacking)
+                FilePieces(reader, table, counts, None if reader else constant, is_lacking)
             )
-            was_guide = self._guides.get((index, column.name), "") == layout
+            guide = self._guides.get((index, column.name))
+            was_guide = guide is not None and guide.is_read_like(column, index)
             if reader:
                 for group, split in pieces.splits.items():
                     of_group = slice(*np.searchsorted(pieces.group, [group, group + 1]))
@@ -305,12 +269,11 @@ class BlockPlan:
             _fill(*slot, placed)
         return tables
 
-    def runs(self, column: ColumnInFiles, layouts: Layouts) -> ColumnRuns:
+    def pieces(self, column: StoredColumn) -> ColumnPieces:
         """What each block needs of a column. The pages of split groups are indexed now."""
-        key = column.name, tuple(layouts)
-        if key not in self._runs:
-            self._runs[key] = ColumnRuns(self._by_source(column, layouts), self._stretches)
-        return self._runs[key]
+        if (key := column.key) not in self._by_column:
+            self._by_column[key] = ColumnPieces(self._by_source(column), self._stretches)
+        return self._by_column[key]
 
 
 def _fill(table: NDArray, counts: NDArray, placed: Placed) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,11 @@ from dask.tokenize import tokenize
 from daskops.columns.arrow.nested_types import (
     Path,
     fields_below,
+    has_list,
     has_values,
     innermost_type,
     list_depth,
 )
-from daskops.columns.bridge import type_of
-from daskops.columns.conversion import Conversion, ListOptions, list_layout, resolve_conversion
 from daskops.columns.dotted_paths import (
     dotted_names,
     find_path,
@@ -25,18 +24,19 @@ from daskops.columns.dotted_paths import (
     splits,
 )
 from daskops.columns.errors import UnknownColumn, naming
-from daskops.columns.layout import Layout, has_list, layout_of, only_column
-from daskops.columns.numpy_entries import unify_fields
-from daskops.columns.types import ColumnType, ListType, holds_numbers
+from daskops.columns.type_inference import type_of, unify_fields
+from daskops.columns.types import ColumnType
 from daskops.filters.bounds import Bounds
 from daskops.filters.filter import Filter, type_at
 from daskops.formats.format import Format
 from daskops.formats.source import Opener, Source, opened
+from daskops.formats.stored.list_columns import only_column
+from daskops.formats.stored.list_options import ListOptions
+from daskops.formats.stored.stored_column import InFile, StoredColumn
 from daskops.graph.computation import in_parallel
 from daskops.io import file_bounds
 from daskops.io.data_files import DataFiles, format_of
 from daskops.io.registry import require_not_other
-from daskops.kernels.ndarrays import PartialShape
 from daskops.kernels.runs import offsets_of
 from daskops.storage.concurrent_requests import overlapped
 from daskops.storage.store import File
@@ -45,7 +45,6 @@ MissingColumns = Literal["error", "null"]
 
 # Up to this many local footers are read on the client: a graph would take longer.
 _MOST_FOOTERS_READ_HERE = 64
-_NULL = pa.nulls(1)[0]  # `pa.scalar` would import pandas
 
 
 def _open(
@@ -232,18 +231,6 @@ class Catalog:
         return self._columns[name]
 
 
-class InFile(NamedTuple):
-    """A column in one file."""
-
-    field: pa.Field
-    path: Path | None = None
-    """None if the file lacks it."""
-    constant: pa.Scalar = _NULL
-    """Then, the value of every row: a partition key's, or null."""
-    is_lacking: bool = False
-    """Whether it is a field that the file's records lack. `path` then leads to those."""
-
-
 def holds_values(source: Source, path: Path) -> bool:
     with opened(source.file) as handle:
         reader = source.reader(path, None, for_arrow=True)
@@ -268,7 +255,8 @@ class ColumnInFiles:
 
     def __init__(self, catalog: Catalog, name: str) -> None:
         self.catalog, self.name = catalog, name
-        self._types: dict[bool | None, ColumnType] = {}
+        self._types: dict[bool, ColumnType] = {}
+        self._with_options: dict[str, StoredColumn] = {}
         stored: dict[int, InFile | None] = {}
         for index, source in catalog.distinct.items():
             with naming(source.file.label):
@@ -379,58 +367,17 @@ class ColumnInFiles:
     def field(self) -> pa.Field:
         return unify_fields([(label, in_file.field) for label, in_file in self._distinct()])
 
-    def held_type(self, complex: bool | None = None) -> ColumnType:
+    def held_type(self, complex: bool = True) -> ColumnType:
         if complex not in self._types:
             self._types[complex] = type_of(self.field, complex)
         return self._types[complex]
 
-    def layouts_of(self, held: ListType) -> list[Layout] | None:
-        """Each file's, if all store the numbers of this type as they are to be held."""
-        if not holds_numbers(held) or any(stored.is_lacking for _, stored in self._distinct()):
-            return None
-        try:
-            layouts = self.layouts(None)
-        except TypeError:
-            return None
-        shared = layout_of(self.field)
-        return layouts if all(one == shared or one.dtype is None for one in set(layouts)) else None
-
-    def layouts(self, complex: bool | None) -> list[Layout]:
-        found = {}
-        for label, in_file in self._distinct():
-            with naming(label):
-                found[id(in_file)] = list_layout(in_file.field, complex)
-        return [found[id(stored)] for stored in self.in_files]
-
     @cached_property
-    def arrow_layouts(self) -> Sequence[Layout | None]:
-        """How to read it for Arrow's arrays: as for a list, where one read can serve both."""
-        try:
-            layouts = {id(in_file): layout_of(in_file.field) for _, in_file in self._distinct()}
-        except TypeError:
-            return [None] * len(self.in_files)
-        is_lacking = any(stored.is_lacking for _, stored in self._distinct())
-        if is_lacking or any(layout.parts for layout in layouts.values()):
-            return [None] * len(self.in_files)
-        return [layouts[id(in_file)] for in_file in self.in_files]
+    def stored(self) -> StoredColumn:
+        return StoredColumn.of(self.name, self.catalog.sources, self.in_files)
 
-    def resolve(self, options: ListOptions) -> tuple[list[Layout], Conversion]:
-        layouts = self.layouts(options.complex)
-        sources = self.catalog.sources
-
-        def observe() -> PartialShape | None:
-            for source, in_file, layout in zip(sources, self.in_files, layouts):
-                if in_file.path is None or layout.dtype is None:
-                    continue
-                with opened(source.file, self.name) as handle:
-                    reader = source.reader(in_file.path, layout, for_arrow=False)
-                    for group in source.groups(in_file.path)[source.group_rows > 0]:
-                        if shape := reader.observe(handle, group):
-                            return shape
-            return None
-
-        firsts: dict[Layout, Source] = {}
-        for layout, source in zip(layouts, sources):
-            firsts.setdefault(layout, source)
-        labelled = [(source.file.label, layout) for layout, source in firsts.items()]
-        return layouts, resolve_conversion(self.name, labelled, options, observe)
+    def with_options(self, options: ListOptions) -> StoredColumn:
+        """It is remembered, since rows may have to be read for it."""
+        if (key := repr(options)) not in self._with_options:
+            self._with_options[key] = self.stored.with_options(options)
+        return self._with_options[key]

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from daskops.columns.common_types import unify_fields
 from daskops.columns.errors import naming
+from daskops.columns.type_inference import unify_fields
 from daskops.formats.format import Format
 from daskops.formats.source import opened
 from daskops.io import hive

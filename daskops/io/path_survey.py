@@ -2,22 +2,16 @@
 
 from contextlib import suppress
 
-import pyarrow as pa
-
-from daskops.columns import layout
-from daskops.columns.arrow_buffers import unpack_levels
 from daskops.columns.dotted_paths import find_path
-from daskops.columns.layout import Layout
 from daskops.formats.format import Format
-from daskops.formats.source import Source, opened
+from daskops.formats.source import Source
+from daskops.formats.stored.list_columns import UNTYPED, lists_in_file
 from daskops.io import array_files, array_folders, data_files
 from daskops.io.catalog import Catalog, holds_values
 from daskops.storage.locations import Locations, StorageOptions, each_path
 from daskops.storage.path_listings import list_paths
 
-_DECIMALS = "it holds decimals, which NumPy lacks; pass dtype= to cast them"
 _MOST_FILES_DOUBTING_A_TYPE = 16  # a column may be empty in every one of thousands
-_UNTYPED = "it is typed null and has no values to tell its type; pass dtype="
 
 
 def detect_format(
@@ -48,51 +42,13 @@ def detect_format(
     return data_files.find_format(listings)[0].name
 
 
-def _varying_depth(source: Source, name: str, stored: Layout) -> int:
-    """How many levels of lists differ in length, as far as the first rows show."""
-    path = find_path(source.schema, name)
-    if (
-        path is None
-        or stored.ragged_rank == 1
-        or not stored.is_lists
-        or not source.group_rows.any()
-    ):
-        return 1
-    with opened(source.file, name) as handle:
-        group = source.groups(path)[source.group_rows > 0][0]
-        first: pa.Array = next(source.reader(path, stored, for_arrow=True).arrays(handle, group))
-        levels = unpack_levels(first, stored, stored.ragged_rank)
-    sizes = [set(level.lengths[~level.null_mask()].tolist()) for level in levels]
-    return max((depth for depth, level in enumerate(sizes, 1) if len(level) > 1), default=1)
-
-
-def _why_unusable(source: Source, name: str, stored: Layout | str) -> str | None:
-    if isinstance(stored, str):
-        return stored
-    try:
-        if path := find_path(source.schema, name):
-            source.groups(path)
-    except ValueError as error:  # such as that it is encrypted
-        return str(error)
-    if stored.dtype is None:
-        return _UNTYPED
-    if (depth := _varying_depth(source, name, stored)) > 1:
-        return f"it is ragged at {depth} levels; pass ragged_rank={depth}, or use read_table"
-    return _DECIMALS if stored.is_decimal else None
-
-
-def _in_file(source: Source, complex: bool | None) -> dict[str, str | None]:
-    found = layout.list_columns(source.schema, complex)
-    return {name: _why_unusable(source, name, stored) for name, stored in found}
-
-
 def _blanks(source: Source, columns: dict[str, str | None]) -> set[str]:
     """The columns that have no values in this file, which then has no say in their type."""
     blanks = set()
     for name, reason in columns.items():
         with suppress(ValueError):  # reading it will say what is wrong
             path = find_path(source.schema, name)
-            if reason == _UNTYPED or (
+            if reason == UNTYPED or (
                 path and not source.shows_items(path) and not holds_values(source, path)
             ):
                 blanks.add(name)
@@ -113,7 +69,7 @@ def _with_types_from(
             column: why for column, why in later.items() if f"{column}.".startswith(f"{name}.")
         }
         own_blanks = _blanks(source, shown)
-        if not shown or (reason != _UNTYPED and len(own_blanks) == len(shown)):
+        if not shown or (reason != UNTYPED and len(own_blanks) == len(shown)):
             shown = {name: reason}
             own_blanks = {name}
         merged |= shown
@@ -166,7 +122,7 @@ def list_columns(
             row_filter=None,
             missing_columns="error",
         ).sources
-        found_here = _in_file(source, complex)
+        found_here = lists_in_file(source, complex)
         if not source.group_rows.any():
             without_rows = without_rows or found_here
             continue
@@ -176,7 +132,7 @@ def list_columns(
         else:
             columns, blanks = _with_types_from(columns, blanks, source, found_here)
         if number >= _MOST_FILES_DOUBTING_A_TYPE:
-            blanks = {name for name in blanks if columns[name] == _UNTYPED}
+            blanks = {name for name in blanks if columns[name] == UNTYPED}
         if not blanks:
             break
     return without_rows if columns is None else columns

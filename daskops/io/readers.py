@@ -9,12 +9,15 @@ from daskops import settings
 from daskops.api.arguments import ShapeLike, as_dtype, at_least, column_names, partial_shape
 from daskops.api.table import Table, table_of
 from daskops.api.tensor_list import TensorList
-from daskops.columns.conversion import ListOptions
 from daskops.filters.filter import Filter, Filters
 from daskops.formats.format import Format
-from daskops.io import array_folders, data_files, dataframe, in_memory, npy_folder, scan, zarr_group
+from daskops.formats.stored.list_options import ListOptions
+from daskops.io import array_folders, data_files, list_choice, npy_folder, scan, zarr_group
 from daskops.io.catalog import Catalog, MissingColumns
+from daskops.io.list_choice import ListChoice
 from daskops.io.registry import IPC, NPY, PARQUET, ZARR
+from daskops.plan.dataframes import is_dask_dataframe
+from daskops.plan.pandas_tables import is_arrow
 from daskops.storage.locations import Location, Locations, StorageOptions, each_path
 from daskops.storage.path_listings import list_paths
 
@@ -22,10 +25,10 @@ _LIST_OPTIONS = "dtype", "complex", "fill_value", "element_shape", "ragged_rank"
 _ARRAY_READERS = {NPY: npy_folder.read_npy, ZARR: zarr_group.read_zarr}
 
 
-def _kept(column: str | None, keep: Iterable[str] | str) -> tuple[str, ...]:
+def _choice(column: str | None, keep: Iterable[str] | str, options: ListOptions) -> ListChoice:
     if not isinstance(column, str | None):
         raise TypeError(f"column= is one name, not {column!r}; read_table reads several")
-    return column_names(keep, "keep")
+    return ListChoice(column, column_names(keep, "keep"), options)
 
 
 def _list_options(
@@ -73,11 +76,11 @@ def _read_list(
     known_sizes: bool,
     storage_options: StorageOptions,
 ) -> TensorList:
-    kept = _kept(column, keep)
+    choice = _choice(column, keep, options)
     size = settings.blocksize(blocksize)
     row_filter = _filter(filters, missing_columns)
     found = data_files.find_files(path, format, storage_options)
-    names = None if column is None else [column, *kept]
+    names = None if column is None else choice.names(column)
     catalog = Catalog(
         found=found,
         format=format,
@@ -85,8 +88,11 @@ def _read_list(
         row_filter=row_filter,
         missing_columns=missing_columns,
     )
-    name = catalog.only_list_column(options.complex, kept) if column is None else column
-    return TensorList(scan.read_list(catalog, name, kept, options, row_filter, size, known_sizes))
+    name = catalog.only_list_column(options.complex, choice.keep) if column is None else column
+    frame = scan.scan_files(
+        catalog, choice.names(name), {name: options}, row_filter, size, known_sizes, required=name
+    )
+    return TensorList(list_choice.chosen(frame, name, choice))
 
 
 def read_table(
@@ -145,7 +151,8 @@ def read_table(
         row_filter=row_filter,
         missing_columns=missing_columns,
     )
-    return Table(scan.read_table(catalog, names, options, row_filter, size, known_sizes))
+    frame = scan.scan_files(catalog, names, options, row_filter, size, known_sizes)
+    return Table(scan.as_table(frame, options))
 
 
 def table(data: Any, *, blocksize: int | str = "auto") -> Table:
@@ -318,8 +325,13 @@ def from_arrow(
     [array([1, 2]), None, array([3])]
     """
     options = _list_options(dtype, complex, fill_value, element_shape, ragged_rank)
-    size = settings.blocksize(blocksize)
-    return TensorList(in_memory.from_arrow(data, column, _kept(column, keep), options, size))
+    choice, size = _choice(column, keep, options), settings.blocksize(blocksize)
+    if not is_arrow(data):
+        raise TypeError(
+            f"from_arrow takes an object with the Arrow C interface, not {type(data).__name__}; "
+            "see tensor_list for arrays and from_dataframe for Dask DataFrames"
+        )
+    return TensorList(list_choice.of_arrow(data, choice, size))
 
 
 def from_dataframe(
@@ -344,8 +356,8 @@ def from_dataframe(
     column, keep, dtype, complex, fill_value, element_shape, ragged_rank, blocksize
         As for `read_parquet`.
     known_sizes
-        True computes the partitions once now, to learn types and sizes. False computes only the
-        first that has values, and makes each partition one block.
+        True computes the partitions now, to learn their sizes. False computes at most the first
+        ones, for their types, and makes each partition one block.
 
     Examples
     --------
@@ -355,9 +367,12 @@ def from_dataframe(
     [array([1, 2]), array([3])]
     """
     options = _list_options(dtype, complex, fill_value, element_shape, ragged_rank)
-    request = dataframe.Wanted(column, _kept(column, keep), options)
-    size = settings.blocksize(blocksize)
-    return TensorList(dataframe.from_dataframe(frame, request, size, known_sizes))
+    choice, size = _choice(column, keep, options), settings.blocksize(blocksize)
+    if not is_dask_dataframe(frame):
+        raise TypeError(
+            f"from_dataframe takes a Dask DataFrame, not {type(frame).__name__}; see from_arrow"
+        )
+    return TensorList(list_choice.of_dataframe(frame, choice, size, known_sizes))
 
 
 def read_npy(

@@ -1,33 +1,38 @@
-"""Make a table, or a list with kept columns, of planned files."""
+"""Make a table of planned files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import pyarrow as pa
 from dask.tokenize import tokenize
 
-from daskops.columns.bridge import stored_as
-from daskops.columns.conversion import Conversion, ListOptions
-from daskops.columns.decoded import as_column
 from daskops.columns.metadata import Metadata
 from daskops.columns.types import ColumnType, ListType, StructType, depth_of, innermost
 from daskops.filters.filter import Filter
+from daskops.formats.stored import block_reads
+from daskops.formats.stored.list_options import ListOptions
+from daskops.formats.stored.stored_column import StoredColumn
+from daskops.formats.stored.stored_rows import StoredBlock
 from daskops.graph import streams
 from daskops.graph.partitioning import Partitioning, Repartition, recut
 from daskops.graph.selections import Selection, count_kept, selection_of
 from daskops.graph.streams import Stream
-from daskops.io import read_tasks
-from daskops.io.block_plan import BlockPlan, Layouts, Resolved
+from daskops.io.block_plan import BlockPlan
 from daskops.io.catalog import Catalog, ColumnInFiles
 from daskops.kernels.block_cuts import without_empty
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.runs import offsets_of
 from daskops.plan.frame import Frame
-from daskops.plan.lazy_column import Blocks, LazyColumn, Recipe, lists_from
+from daskops.plan.lazy_column import Blocks, LazyColumn, Recipe, of_stored
+from daskops.plan.numeric_columns import with_options
 from daskops.plan.records import bare_records, with_fields
 from daskops.plan.values_per_block import LevelCounts, ValueCounts
 from daskops.storage.manifest import PARTITION_KEYS
+
+
+def _read(jobs: Sequence[block_reads.Job], selection: Selection | None = None) -> list[StoredBlock]:
+    return block_reads.read(jobs, None if selection is None else selection.rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,15 +50,16 @@ class _Scan:
         sizes = self.partitioning.sizes
         return None if sizes is None else offsets_of(sizes)
 
-    def read(self, column: ColumnInFiles, layouts: Layouts, depth: int | None = None) -> Stream:
-        runs = self.plan.runs(column, layouts)
-        jobs = read_tasks.Jobs(column.name, runs, self.blocks, depth, self._first_rows)
+    def read(self, column: StoredColumn, depth: int | None = None) -> Stream:
+        """Its stored rows, or only the lengths of its first `depth` levels."""
+        pieces = self.plan.pieces(column)
+        jobs = block_reads.Jobs(column.name, pieces, self.blocks, depth, self._first_rows)
         label = f"read-{self.plan.catalog.format.name}"
-        content = f"{self.token} {column.name!r} {list(dict.fromkeys(layouts))}"
+        content = f"{self.token} {column.token}"
         inputs = [self.selections] if self.selections else []
         stream = streams.apply(
             label if depth is None else "read-levels",
-            read_tasks.read,
+            _read,
             *inputs,
             each=jobs,
             token=f"{content} {depth}",
@@ -61,94 +67,62 @@ class _Scan:
         batch = streams.Batching(self.token, content, is_partial=depth is not None)
         return replace(stream, batch=batch, reader=label)
 
-    def column(self, name: str, complex: bool | None = None) -> LazyColumn:
-        return LazyColumn(_FileColumn(self, name, complex))
-
-    def lists(self, name: str, resolved: Resolved, options: ListOptions) -> LazyColumn:
-        """A list column as some options ask. If they change no value, it is written as stored."""
-        if options.changes_values:
-            return LazyColumn(_FileLists(self, name, resolved, resolved.conversion.type))
-        field = self.plan.catalog.column(name).field
-        if any(layout.tensor for layout in resolved.layouts):
-            return LazyColumn(_FileColumn(self, name, options.complex, resolved))
-        return LazyColumn(
-            _FileLists(self, name, resolved, stored_as(resolved.conversion.type, field))
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class _FileLists(Recipe):
-    """Lists of numbers, whose lengths and counts the files may tell without their values."""
-
-    scan: _Scan
-    name: str
-    resolved: Resolved
-    list_type: ListType
-
-    def type(self, *types: ColumnType) -> ColumnType:
-        return self.list_type
-
-    def _counts(self, column: ColumnInFiles) -> LevelCounts | None:
+    def value_counts(self, column: StoredColumn, held: ListType) -> LevelCounts | None:
         """Each block's values, if the metadata tells."""
-        layouts, conversion = self.resolved
-        rank, length = self.list_type.ragged_rank, self.list_type.length
-        if length is not None and (sizes := self.scan.partitioning.sizes) is not None:
-            return (tuple(rows * length for rows in sizes),)
-        if self.scan.selections is not None:
+        if held.length is not None and (sizes := self.partitioning.sizes) is not None:
+            return (tuple(rows * held.length for rows in sizes),)
+        if self.selections is not None:
             return None
-        runs = self.scan.plan.runs(column, layouts)
-        counts = runs.value_counts(self.scan.blocks, rank, cache(conversion.ratio))
+        pieces = self.plan.pieces(column)
+        counts = pieces.value_counts(self.blocks, held.ragged_rank, column.ratios())
         return None if counts is None else tuple(map(tuple, counts.T.tolist()))
 
-    def blocks(self, *blocks: Blocks) -> Blocks:
-        layouts, conversion = self.resolved
-        column = self.scan.plan.catalog.column(self.name)
-        whole = self.scan.read(column, layouts)
-        has_cheap_lengths = all(
-            in_file.path is None or source.has_cheap_lengths(in_file.path, layout)
-            for source, in_file, layout in zip(column.catalog.sources, column.in_files, layouts)
-        )
-        depth = self.list_type.ragged_rank
-        levels = self.scan.read(column, layouts, depth) if has_cheap_lengths else whole
-        made = lists_from(whole, levels, conversion)
-        return replace(made, counts=ValueCounts(self._counts(column), made.structure))
+    def column(self, name: str) -> LazyColumn:
+        return LazyColumn(_FileColumn(self, name))
 
 
 @dataclass(frozen=True, eq=False)
 class _FileColumn(Recipe):
-    """Any column, or field inside one, in the type that all the files share."""
+    """Any column, or field inside one, in the type that all the files share or as options ask."""
 
     scan: _Scan
     name: str
-    complex: bool | None = None
-    as_lists: Resolved | None = None
+    complex: bool = True
+    as_asked: StoredColumn | None = None
 
     @property
     def _column(self) -> ColumnInFiles:
         return self.scan.plan.catalog.column(self.name)
 
     def type(self, *types: ColumnType) -> ColumnType:
-        return self._column.held_type(self.complex)
+        return (self.as_asked and self.as_asked.list_type) or self._column.held_type(self.complex)
 
     def blocks(self, *blocks: Blocks) -> Blocks:
         held = self.type()
-        if isinstance(held, ListType) and (layouts := self._column.layouts_of(held)) is not None:
-            resolved = Resolved(layouts, Conversion(held, held.inner))
-            return _FileLists(self.scan, self.name, resolved, held).blocks()
-        decoded = self.scan.read(self._column, self._column.arrow_layouts)
-        values = streams.apply(
-            decoded.label, as_column, decoded, token=repr(held), column_type=held
-        )
-        return Blocks(values)
+        stored = self.as_asked or self._column.stored.held_as(held, self._column.field)
+        whole = self.scan.read(stored)
+        if (lists := stored.list_type) is None:
+            return of_stored(whole, stored.target(held))
+        # The files may tell a list's lengths and counts without its values.
+        levels = self.scan.read(stored, lists.ragged_rank) if stored.has_cheap_lengths else whole
+        made = of_stored(whole, stored.target(held), levels)
+        counts = ValueCounts(self.scan.value_counts(stored, lists), made.structure)
+        return replace(made, counts=counts)
 
     def field(self, column: LazyColumn, name: str, *fields: LazyColumn) -> LazyColumn:
         if self.scan.plan.catalog.finds_field(self.name, name):
             return self.scan.column(f"{self.name}.{name}")
         return super().field(column, name)
 
-    def numbers(self) -> LazyColumn:
-        resolved = self.as_lists or Resolved(*self._column.resolve(ListOptions()))
-        return LazyColumn(_FileLists(self.scan, self.name, resolved, resolved.conversion.type))
+    def with_options(self, options: ListOptions) -> LazyColumn:
+        if _stays_records(self._column, options):
+            return LazyColumn(replace(self, complex=False))
+        return LazyColumn(replace(self, as_asked=self._column.with_options(options)))
+
+
+def _stays_records(column: ColumnInFiles, options: ListOptions) -> bool:
+    """Whether ``complex=False`` makes a table of what would be complex numbers."""
+    return options.complex is False and isinstance(innermost(column.held_type(False)), StructType)
 
 
 def _select(size: int, *columns: pa.Array, row_filter: Filter, schema: pa.Schema) -> Selection:
@@ -206,33 +180,35 @@ def _metadata(catalog: Catalog, names: Sequence[str], row_filter: Filter | None)
     return metadata if len(catalog.sources) == 1 else metadata.reordered()
 
 
-def read_list(
+def scan_files(
     catalog: Catalog,
-    name: str,
-    keep: Sequence[str],
-    options: ListOptions,
+    names: Sequence[str] | None,
+    column_options: Mapping[str, ListOptions],
     row_filter: Filter | None,
     blocksize: int,
     known_sizes: bool,
+    required: str | None = None,
 ) -> Frame:
-    resolved = Resolved(*catalog.column(name).resolve(options))
-    for kept in keep:
-        _ = catalog.column(kept).field  # types that clash are refused now
-    names = list(dict.fromkeys([name, *keep]))
-    plan = BlockPlan(catalog, names, {name: resolved}, blocksize, front=name)
+    """The columns as they are stored, in blocks that will suit them once they have their options.
+
+    The `required` column must be a list of numbers, and comes first in the `names`.
+    """
+    if names is None:
+        catalog.require_alike()
+    lists = {
+        name: catalog.column(name).with_options(options)
+        for name, options in column_options.items()
+        if name == required or not _stays_records(catalog.column(name), options)
+    }
+    plan = BlockPlan(catalog, names, lists, blocksize, required)
     scan, change = _scan(plan, row_filter, known_sizes)
-    front = scan.lists(name, resolved, options)
-    frame = Frame.of_list(scan.partitioning, front, name)
-    frame = frame.with_kept({kept: scan.column(kept) for kept in keep})
-    metadata = _metadata(catalog, keep if options.changes_values else names, row_filter)
-    frame = replace(frame, metadata=metadata)
-    _ = frame.numbers.blocks  # so is a column that cannot be read
+    chosen = catalog.names if names is None else names
+    frame = Frame(
+        partitioning=scan.partitioning,
+        columns={name: scan.column(name) for name in chosen},
+        metadata=_metadata(catalog, chosen, row_filter),
+    )
     return frame.moved(change)
-
-
-def _holds_records(column: ColumnInFiles, options: ListOptions) -> bool:
-    """Whether ``complex=False`` makes a table of what would be complex numbers."""
-    return options.complex is False and isinstance(innermost(column.held_type(False)), StructType)
 
 
 def _with_column(
@@ -258,34 +234,9 @@ def _stored_records(frame: Frame) -> LazyColumn | None:
     return bare_records(next(iter(frame.columns.values())), depth, is_null=True)
 
 
-def read_table(
-    catalog: Catalog,
-    names: Sequence[str] | None,
-    column_options: Mapping[str, ListOptions],
-    row_filter: Filter | None,
-    blocksize: int,
-    known_sizes: bool,
-) -> Frame:
-    if names is None:
-        catalog.require_alike()
-    resolved = {
-        name: Resolved(*catalog.column(name).resolve(options))
-        for name, options in column_options.items()
-        if not _holds_records(catalog.column(name), options)
-    }
-    scan, change = _scan(BlockPlan(catalog, names, resolved, blocksize), row_filter, known_sizes)
-    chosen = catalog.names if names is None else names
-    frame = Frame(
-        partitioning=scan.partitioning,
-        columns={name: scan.column(name) for name in chosen},
-        metadata=_metadata(catalog, chosen, row_filter),
-    )
+def as_table(frame: Frame, column_options: Mapping[str, ListOptions]) -> Frame:
+    """Scanned columns with their options, and as the fields of records if so they were written."""
     for name, options in column_options.items():
-        frame.find(name)  # it may be in the files, and yet not have been chosen
-        new = (
-            scan.lists(name, resolved[name], options)
-            if name in resolved
-            else scan.column(name, False)
-        )
+        new = with_options(frame.find(name), options)
         frame = frame.with_columns(_with_column(frame.columns, name, new))
-    return replace(frame, records=_stored_records(frame)).moved(change)
+    return replace(frame, records=_stored_records(frame))

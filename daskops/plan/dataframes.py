@@ -1,7 +1,8 @@
 """Between frames and Dask DataFrames, lazily, a partition for a block."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from dask.highlevelgraph import HighLevelGraph
@@ -9,20 +10,25 @@ from dask.task_spec import Alias
 
 from daskops.columns.arrow import array_rows as arrow_rows
 from daskops.columns.arrow.encodings import joinable
-from daskops.columns.arrow.nested_types import conform, leaves_of, storage_type
+from daskops.columns.arrow.nested_types import conform, has_values, leaves_of, storage_type
 from daskops.columns.errors import naming, naming_misfits
 from daskops.columns.lossless.python_values import to_array
-from daskops.columns.numpy_entries import unify_fields
+from daskops.columns.type_inference import type_of, unify_fields
+from daskops.columns.types import ColumnType
+from daskops.formats.stored.arrow_lists import ArrowLists, shape_in, stored_block
+from daskops.formats.stored.list_options import ListOptions
+from daskops.formats.stored.stored_rows import StoredBlock
 from daskops.graph import streams
 from daskops.graph.block_getter import one_by_one
-from daskops.graph.computation import from_graph
+from daskops.graph.computation import collect, from_graph
 from daskops.graph.layers import as_objects
 from daskops.graph.partitioning import Partitioning
 from daskops.graph.repeatability import has_shuffle, unrepeatable_steps
 from daskops.graph.streams import Bundle, Stream
+from daskops.kernels.ndarrays import PartialShape
 from daskops.plan import row_export
 from daskops.plan.frame import UNNAMED, Frame
-from daskops.plan.lazy_column import of_arrays
+from daskops.plan.lazy_column import Blocks, LazyColumn, Recipe, of_arrays, of_stored
 from daskops.plan.pandas_tables import with_index_as_columns
 
 
@@ -93,24 +99,43 @@ def _shown_type(series: Any) -> pa.DataType | None:
     return joinable(arrow_type) if is_category else arrow_type
 
 
-def _glance(number: int, partition: Any, shown: Mapping[object, Any]) -> dict[object, pa.DataType]:
+class _Seen(NamedTuple):
+    """A column in one partition."""
+
+    type: pa.DataType
+    has_values: bool
+
+
+def _glance(number: int, partition: Any, shown: Mapping[object, Any]) -> dict[object, _Seen]:
     """The types that Dask's meta does not show. A partition without rows may have any."""
     columns = _as_columns(number, partition)
     labels = [label for label in columns if len(columns) and shown.get(label) is None]
-    return {label: _column(number, columns, label).type for label in labels}
+    arrays = {label: _column(number, columns, label) for label in labels}
+    return {label: _Seen(array.type, has_values(array)) for label, array in arrays.items()}
 
 
-def _found_types(partitions: Stream, shown: Mapping[object, Any]) -> dict[object, pa.DataType]:
-    """Partitions are computed until every column has a type. They may show an index too."""
+def _found_types(
+    partitions: Stream, shown: Mapping[object, Any], looks_at_all: bool
+) -> dict[object, pa.DataType]:
+    """Partitions are computed until every column has a type. They may show an index too.
+
+    Lists with no values may be of any type, so those count only if a column has no others.
+    """
     blocks = range(partitions.count)
     glances = streams.apply("types", _glance, partitions, each=blocks, shown=shown)
     fields: dict[object, pa.Field] = {}
-    for block, types in enumerate(one_by_one(glances)):
-        for label, arrow_type in types.items():
+    filled: set[object] = set()
+    for block, types in enumerate(collect(glances) if looks_at_all else one_by_one(glances)):
+        for label, (arrow_type, is_filled) in types.items():
             found = pa.field(str(label), joinable(arrow_type))
-            earlier = "earlier partitions", fields.get(label, found)
-            fields[label] = unify_fields([earlier, (f"partition {block}", found)])
-        if fields and all(_is_typed(field.type) for field in fields.values()):
+            if is_filled and label not in filled:
+                filled.add(label)
+                fields[label] = found
+            elif is_filled or label not in filled:
+                earlier = "earlier partitions", fields.get(label, found)
+                fields[label] = unify_fields([earlier, (f"partition {block}", found)])
+        is_settled = fields.keys() == filled and all(_is_typed(f.type) for f in fields.values())
+        if fields and is_settled and not looks_at_all:
             break
     index = {label: field.type for label, field in fields.items() if label not in shown}
     return index | {
@@ -119,8 +144,55 @@ def _found_types(partitions: Stream, shown: Mapping[object, Any]) -> dict[object
     }
 
 
-def from_dask_dataframe(frame: Any, blocksize: int) -> Frame:
-    """The levels of an index that has a name become columns."""
+def _shape_in(number: int, array: pa.Array, lists: pa.Field, complex: bool | None) -> Any:
+    with naming(f"partition {number}", lists.name):
+        return shape_in(array, lists, complex)
+
+
+def _stored(number: int, array: pa.Array, lists: ArrowLists) -> StoredBlock:
+    label, name = f"partition {number}", lists.field.name
+    rows = stored_block(pa.chunked_array([array]), label, name, 0, len(array))
+    return replace(lists.stored(rows), first_row=None)
+
+
+@dataclass(frozen=True, eq=False)
+class _PartitionColumn(Recipe):
+    """A column of some pandas frames."""
+
+    frames: Stream
+    label: object
+    stored: pa.Field
+
+    def _each(self, label: str, function: Any, source: Stream, /, **options: Any) -> Stream:
+        return streams.apply(label, function, source, each=range(source.count), **options)
+
+    def type(self, *types: ColumnType) -> ColumnType:
+        return type_of(self.stored)
+
+    def blocks(self, *blocks: Blocks) -> Blocks:
+        arrays = self._each("column", _column, self.frames, label=self.label, field=self.stored)
+        return of_arrays(arrays, self.stored).blocks
+
+    def with_options(self, options: ListOptions) -> LazyColumn:
+        """Each partition is taken in its own type, so that ``dtype=`` can reconcile them."""
+        arrays = self._each("column", _column, self.frames, label=self.label)
+        shapes = self._each(
+            "observe", _shape_in, arrays, lists=self.stored, complex=options.complex
+        )
+
+        def observe() -> PartialShape | None:
+            return next(filter(None, one_by_one(shapes)), None)
+
+        lists = ArrowLists.of("the first partitions", self.stored, options, observe)
+        stored = self._each("partition", _stored, arrays, lists=lists)
+        return LazyColumn.of(lists.target.type, of_stored(stored, lists.target, stored))
+
+
+def from_dask_dataframe(frame: Any, blocksize: int, surveyed: Collection[str] = ()) -> Frame:
+    """The levels of an index that has a name become columns.
+
+    A column of objects takes its type from the first partitions, or if it is `surveyed` from all.
+    """
     from dask.dataframe.utils import make_meta
 
     if frame.ndim == 1:
@@ -132,14 +204,13 @@ def from_dask_dataframe(frame: Any, blocksize: int) -> Frame:
     partitions = partitions_of(frame)
     blocks = range(partitions.count)
     types = {label: _shown_type(series) for label, series in meta.items()}
-    if any(arrow_type is None for arrow_type in types.values()):
-        types = _found_types(partitions, types)
+    if unknown := {str(label) for label, arrow_type in types.items() if arrow_type is None}:
+        types = _found_types(partitions, types, looks_at_all=not unknown.isdisjoint(surveyed))
     frames = streams.apply("columns", _as_columns, partitions, each=blocks, labels=tuple(types))
-    columns = {}
-    for label, arrow_type in types.items():
-        field = pa.field(str(label), arrow_type)
-        arrays = streams.apply("column", _column, frames, each=blocks, label=label, field=field)
-        columns[field.name] = of_arrays(arrays, field)
+    columns = {
+        str(label): LazyColumn(_PartitionColumn(frames, label, pa.field(str(label), arrow_type)))
+        for label, arrow_type in types.items()
+    }
     counter = streams.apply("count-rows", len, partitions)
     return Frame(partitioning=Partitioning.unknown(counter, blocksize), columns=columns)
 

@@ -13,9 +13,8 @@ from typing import Any, ClassVar, TypeVar
 import pyarrow as pa
 
 from daskops.columns import bridge, tree
-from daskops.columns.conversion import Conversion
-from daskops.columns.decoded import as_lengths, as_lists
 from daskops.columns.tree import Column, Struct
+from daskops.columns.type_inference import type_of
 from daskops.columns.types import (
     ColumnType,
     ListType,
@@ -30,6 +29,8 @@ from daskops.columns.types import (
     item_at,
     with_item,
 )
+from daskops.formats.stored.list_options import ListOptions
+from daskops.formats.stored.stored_rows import Target, as_column
 from daskops.graph import streams
 from daskops.graph.partitioning import Repartition
 from daskops.graph.streams import Stream
@@ -72,6 +73,8 @@ class Recipe(ABC):
     inputs: Sequence["LazyColumn"] = ()
     converts_rows: ClassVar[bool] = False
     """Whether `blocks` takes a time that grows with the rows, and is not only planning."""
+    is_instant: ClassVar[bool] = False
+    """Whether it only rearranges each block, in steps that are marked with `streams.instant`."""
 
     @abstractmethod
     def type(self, *types: ColumnType) -> ColumnType: ...
@@ -83,12 +86,12 @@ class Recipe(ABC):
         """The inputs whose fields give the same fields of this column."""
         return ()
 
-    def numbers(self) -> "LazyColumn | None":
-        """Its tensors as lists of numbers, if it has a shorter way to those than through Arrow."""
+    def with_options(self, options: ListOptions) -> "LazyColumn | None":
+        """What a reader's options make of it, if it has a shorter way than through Arrow."""
         return None
 
-    def rows_at_hand(self, count: int) -> list[Column] | None:
-        """The first rows, in blocks, if they are in this process. Nothing is computed or read."""
+    def held_rows(self, count: int) -> Column | None:
+        """Its first rows, if it has no inputs and they are in this process."""
         return None
 
     def field(self, column: "LazyColumn", name: str, *fields: "LazyColumn") -> "LazyColumn":
@@ -158,6 +161,17 @@ class LazyColumn:
                 seen |= new
         return self.blocks.counts.known
 
+    def held_rows(self, count: int) -> Column | None:
+        """Its first rows, if they are in this process. Nothing is computed, read or fetched."""
+        recipe = self.recipe
+        if not recipe.is_instant:
+            return recipe.held_rows(count)
+        inputs = [column.held_rows(count) for column in recipe.inputs]
+        if any(rows is None for rows in inputs):
+            return None
+        blocks = recipe.blocks(*(Blocks(streams.from_objects("rows", [rows])) for rows in inputs))
+        return streams.at_hand(blocks.values, 0)
+
     def field(self, name: str) -> "LazyColumn":
         """A field of its records, inside all the lists that those are in."""
         return self.resolve(
@@ -196,7 +210,7 @@ class LazyColumn:
 
     def as_if_read(self, name: str) -> "LazyColumn":
         """Held as a column of its Arrow type would be, if it has been stored in one."""
-        alone = self.type.stored and bridge.type_of(self.type.stored)
+        alone = self.type.stored and type_of(self.type.stored)
         return self if alone is None or alone == self.type else self.cast(alone, name)
 
     def arrow_field(self, name: str = "") -> pa.Field:
@@ -223,16 +237,16 @@ class LazyColumn:
         return LazyColumn.of(self.type, Blocks(values, lengths, counts, self.blocks.room))
 
 
-def lists_from(decoded: Stream, levels: Stream, conversion: Conversion) -> Blocks:
-    """The one way from what readers decode to lists. `levels` may be the same stream."""
-    convert = partial(streams.apply, token=repr(conversion), conversion=conversion)
-    lengths = convert("read-lengths", as_lengths, levels)
-    return Blocks(convert(decoded.label, as_lists, decoded), lengths)
+def of_stored(stored: Stream, target: Target, levels: Stream | None = None) -> Blocks:
+    """The blocks of some stored rows. For a list, `levels` has at least the stored lengths."""
+    convert = partial(streams.apply, token=repr(target), target=target)
+    values = convert(stored.label, as_column, stored)
+    return Blocks(values, levels and convert("read-lengths", as_column, levels, lengths_only=True))
 
 
 def of_arrays(arrays: Stream, arrow_field: pa.Field) -> LazyColumn:
     """A column of a stream of Arrow arrays."""
-    held = bridge.type_of(arrow_field)
+    held = type_of(arrow_field)
     values = streams.apply(
         "from-arrow", bridge.from_arrow, arrays, token=repr(held), column_type=held
     )
@@ -262,7 +276,7 @@ class _Given(Recipe):
     def blocks(self, *blocks: Blocks) -> Blocks:
         return self.given_blocks
 
-    def rows_at_hand(self, count: int) -> list[Column] | None:
+    def held_rows(self, count: int) -> Column | None:
         values, found = self.given_blocks.values, []
         for index in range(values.count):
             if (block := streams.at_hand(values, index)) is None:
@@ -270,7 +284,7 @@ class _Given(Recipe):
             found.append(tree.leading(block, count))
             if not (count := count - len(found[-1])):
                 break
-        return found
+        return tree.concat(found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -301,6 +315,7 @@ class _Cast(Recipe):
     inputs: Sequence[LazyColumn] = field()
     wanted: ColumnType
     name: str
+    is_instant = True
 
     def type(self, *types: ColumnType) -> ColumnType:
         return self.wanted
@@ -311,14 +326,10 @@ class _Cast(Recipe):
             return old
         options: dict[str, Any] = {"have": have, "wanted": self.wanted, "name": self.name}
         values = streams.apply("cast", bridge.cast, old.values, token=repr(options), **options)
+        values = streams.instant(values)
         if depth_of(have) == depth_of(self.wanted):
             return replace(old, values=values)
         return Blocks(values)
-
-    def rows_at_hand(self, count: int) -> list[Column] | None:
-        (source,) = self.inputs
-        found = source.recipe.rows_at_hand(count)
-        return found and [bridge.cast(rows, source.type, self.wanted, self.name) for rows in found]
 
 
 def field_type(column_type: ColumnType, name: str) -> ColumnType:
@@ -343,23 +354,17 @@ def _field_of(column: Column, name: str, length: int) -> Column:
 class _FieldOf(Recipe):
     inputs: Sequence[LazyColumn] = field()
     name: str
+    is_instant = True
 
     def type(self, *types: ColumnType) -> ColumnType:
         return field_type(types[0], self.name)
 
-    def _member(self) -> tuple[ColumnType, int]:
-        """The field's type within a record, and its length if it is a list of a fixed one."""
+    def blocks(self, *blocks: Blocks) -> Blocks:
         whole = self.inputs[0].type
         member = item_at(field_type(whole, self.name), depth_of(whole))
-        return member, (member.length or 0) if isinstance(member, ListType) else 0
-
-    def blocks(self, *blocks: Blocks) -> Blocks:
-        member, length = self._member()
+        length = (member.length or 0) if isinstance(member, ListType) else 0
         values = streams.apply("field", _field_of, blocks[0].values, name=self.name, length=length)
+        values = streams.instant(values)
         if isinstance(member, NumpyType):  # it has the lists of the whole, and no more
             return replace(blocks[0], values=values)
         return Blocks(values)
-
-    def rows_at_hand(self, count: int) -> list[Column] | None:
-        found = self.inputs[0].recipe.rows_at_hand(count)
-        return found and [_field_of(rows, self.name, self._member()[1]) for rows in found]

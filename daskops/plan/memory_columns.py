@@ -1,6 +1,6 @@
 """Columns whose rows are in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -9,18 +9,19 @@ import pyarrow as pa
 
 from daskops.columns import chunks, tree
 from daskops.columns.arrow import array_rows as arrow_rows
-from daskops.columns.bridge import type_of
-from daskops.columns.decoded import Decoded, DecodedBlock, as_column
-from daskops.columns.layout import Layout
+from daskops.columns.errors import naming
 from daskops.columns.metadata import Metadata
-from daskops.columns.origin import SourceRows
 from daskops.columns.tree import Column, Leaf, List, Struct
+from daskops.columns.type_inference import type_of
 from daskops.columns.types import ColumnType, ListType
+from daskops.formats.stored.arrow_lists import ArrowLists, shape_in, stored_block
+from daskops.formats.stored.list_options import ListOptions
+from daskops.formats.stored.stored_rows import StoredBlock, Target, as_column
 from daskops.graph import streams
 from daskops.graph.entries import Dense
 from daskops.graph.partitioning import Partitioning
 from daskops.kernels.block_cuts import cut_rows
-from daskops.kernels.ndarrays import NDArray
+from daskops.kernels.ndarrays import NDArray, PartialShape
 from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import Blocks, LazyColumn, Recipe
 from daskops.plan.values_per_block import ValueCounts
@@ -36,23 +37,6 @@ def in_memory(column_type: ColumnType, columns: Sequence[Column]) -> Blocks:
     return Blocks(values, lengths, ValueCounts.by_block(list(map(tree.value_counts, columns))))
 
 
-def decoded(
-    data: pa.ChunkedArray,
-    name: str,
-    layout: Layout | None,
-    start: int,
-    stop: int,
-    label: str = LABEL,
-) -> DecodedBlock:
-    """Some rows, as a reader would give them."""
-    parts = []
-    first_row = start
-    for array in data[start:stop].chunks:
-        parts.append(Decoded(array, layout, SourceRows(label, name, len(array), first_row)))
-        first_row += len(array)
-    return DecodedBlock(parts, start)
-
-
 def _with_arrays_copied(column: Column) -> Column:
     """A pickled slice of an Arrow array would carry its whole parent."""
     if isinstance(column, List):
@@ -63,35 +47,47 @@ def _with_arrays_copied(column: Column) -> Column:
     return Leaf(arrow_rows.concat([column.values]), origin=column.origin) if is_arrow else column
 
 
+def _as_lists(data: pa.ChunkedArray, field: pa.Field, options: ListOptions) -> ArrowLists:
+    def observe() -> PartialShape | None:
+        with naming(LABEL, field.name):
+            shapes = (shape_in(array, field, options.complex) for array in data.chunks)
+            return next(filter(None, shapes), None)
+
+    return ArrowLists.of(LABEL, field, options, observe)
+
+
 @dataclass(frozen=True, eq=False)
 class _ArrowData(Recipe):
     data: pa.ChunkedArray
     stored: pa.Field
     edges: Sequence[int]
-    as_lists: LazyColumn | None
     converts_rows = True
 
-    def numbers(self) -> LazyColumn | None:
-        return self.as_lists
+    def _block(self, start: int, stop: int) -> StoredBlock:
+        return stored_block(self.data, LABEL, self.stored.name, start, stop)
 
     def type(self, *types: ColumnType) -> ColumnType:
         return type_of(self.stored)
 
     def blocks(self, *blocks: Blocks) -> Blocks:
-        held = self.type()
-        parts = (decoded(self.data, self.stored.name, None, *pair) for pair in pairwise(self.edges))
-        return in_memory(held, [_with_arrays_copied(as_column(part, held)) for part in parts])
+        target = Target(self.type())
+        columns = (as_column(self._block(*pair), target) for pair in pairwise(self.edges))
+        return in_memory(target.type, list(map(_with_arrays_copied, columns)))
 
-    def rows_at_hand(self, count: int) -> list[Column]:
-        rows = decoded(self.data, self.stored.name, None, 0, min(count, len(self.data)))
-        return [as_column(rows, self.type())]
+    def with_options(self, options: ListOptions) -> LazyColumn:
+        lists = _as_lists(self.data, self.stored, options)
+        target = lists.target
+        parts = (lists.stored(self._block(*pair)) for pair in pairwise(self.edges))
+        columns = [as_column(part, target) for part in parts]
+        return LazyColumn.of(target.type, in_memory(target.type, columns))
+
+    def held_rows(self, count: int) -> Column:
+        return as_column(self._block(0, min(count, len(self.data))), Target(self.type()))
 
 
-def of_arrow(
-    data: pa.ChunkedArray, field: pa.Field, edges: Sequence[int], as_lists: LazyColumn | None = None
-) -> LazyColumn:
-    """Arrow data, to be cut into blocks at some edges. `as_lists` is its tensors, if at hand."""
-    return LazyColumn(_ArrowData(data, field, edges, as_lists))
+def of_arrow(data: pa.ChunkedArray, field: pa.Field, edges: Sequence[int]) -> LazyColumn:
+    """Arrow data, to be cut into blocks at some edges."""
+    return LazyColumn(_ArrowData(data, field, edges))
 
 
 def row_weights(columns: Sequence[pa.ChunkedArray | Dense]) -> NDArray:
@@ -105,21 +101,34 @@ def row_weights(columns: Sequence[pa.ChunkedArray | Dense]) -> NDArray:
     return total
 
 
-def frame_of_arrow(table: pa.Table, edges: Sequence[int], blocksize: int) -> Frame:
-    names = table.column_names
+def _list_weights(data: pa.ChunkedArray, field: pa.Field, options: ListOptions) -> NDArray:
+    lists = _as_lists(data, field, options)
+    target = lists.target
+    assert isinstance(target.type, ListType)
+    whole = lists.stored(stored_block(data, LABEL, field.name, 0, len(data)))
+    return tree.row_bytes(as_column(whole, target, lengths_only=True), target.type.leaf.value_bytes)
+
+
+def frame_of_arrow(
+    table: pa.Table, blocksize: int, column_options: Mapping[str, ListOptions] | None = None
+) -> Frame:
+    """The columns as they are, in blocks that will suit them once they have their options."""
+    names, options = table.column_names, column_options or {}
+    if not names:
+        raise ValueError("a table needs at least one column")
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise ValueError(f"{names.count(twice)} columns are named {twice!r}")
+    columns = list(zip(table.columns, table.schema))
+    weights = np.zeros(len(table))
+    for data, field in columns:
+        is_list = field.name in options
+        weights += (
+            _list_weights(data, field, options[field.name]) if is_list else row_weights([data])
+        )
+    edges = cut_rows(weights, blocksize).tolist()
     return Frame(
         partitioning=Partitioning.known(np.diff(edges).tolist(), blocksize),
-        columns={f.name: of_arrow(data, f, edges) for f, data in zip(table.schema, table.columns)},
+        columns={field.name: of_arrow(data, field, edges) for data, field in columns},
         metadata=Metadata.of([table.schema.metadata], names),
-    )
-
-
-def frame_in_blocks(table: pa.Table, blocksize: int) -> Frame:
-    if not table.num_columns:
-        raise ValueError("a table needs at least one column")
-    return frame_of_arrow(
-        table, cut_rows(row_weights(table.columns), blocksize).tolist(), blocksize
     )

@@ -33,7 +33,8 @@ def with_index_as_columns(frame: Any) -> Any:
     return frame.reset_index(levels)
 
 
-def _is_within(name: str, column: object) -> bool:
+def is_within(name: str, column: object) -> bool:
+    """Whether a dotted name is that column, or a field inside it."""
     return f"{name}.".startswith(f"{column}.")
 
 
@@ -42,12 +43,10 @@ def pandas_to_table(frame: Any, column: str | None, keep: Sequence[str] | None) 
     needs_index = keep is None or any(name in keep for name in frame.index.names)
     frame = with_index_as_columns(frame if needs_index else frame.reset_index(drop=True))
     wanted = [name for name in (column, *(keep or ())) if name is not None]
-    has_column = column is not None and any(
-        _is_within(column, present) for present in frame.columns
-    )
+    has_column = column is not None and any(is_within(column, present) for present in frame.columns)
     names, arrays = [], []
     for name, series in frame.items():
-        is_needed = keep is None or any(_is_within(needed, name) for needed in wanted)
+        is_needed = keep is None or any(is_within(needed, name) for needed in wanted)
         try:
             if is_needed or not has_column:
                 with naming_misfits(f"the column {name!r}"):

@@ -79,6 +79,7 @@ class _Zipped(Recipe):
     inputs: Sequence[LazyColumn] = ()
     names: Sequence[str] = ()
     depth: int = 0
+    is_instant = True
 
     def type(self, *types: ColumnType) -> ColumnType:
         members = {name: item_at(member, self.depth) for name, member in zip(self.names, types)}
@@ -91,14 +92,7 @@ class _Zipped(Recipe):
     def blocks(self, *blocks: Blocks) -> Blocks:
         given = (member.values for member in blocks)
         values = streams.apply("zip", _zip, *given, names=self.names, depth=self.depth)
-        return Blocks(values)
-
-    def rows_at_hand(self, count: int) -> list[Column] | None:
-        found = (column.recipe.rows_at_hand(count) for column in self.inputs)
-        members = [tree.concat(blocks) for blocks in found if blocks]
-        if len(members) < len(self.inputs):
-            return None
-        return [_zip(*members, names=self.names, depth=self.depth)]
+        return Blocks(streams.instant(values))
 
     def field(self, column: LazyColumn, name: str, *fields: LazyColumn) -> LazyColumn:
         return self.inputs[self.names.index(name)]

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from daskops.columns.common_types import common_type
 from daskops.columns.metadata import Metadata
+from daskops.columns.type_inference import common_type
 from daskops.columns.types import ColumnType, ListType, as_computed, is_held_alike
 from daskops.graph.gather import chained
 from daskops.graph.partitioning import Partitioning

@@ -21,7 +21,7 @@ from dask.graph_manipulation import bind, clone
 from dask.utils import key_split
 
 import daskops as do
-from daskops.io import read_tasks
+from daskops.formats.stored import block_reads
 from tests.helpers import TaskLog, assert_identical, computed, cut, list_array, random_values
 
 BLOCKS = 20
@@ -47,13 +47,13 @@ def table(saved):
 @pytest.fixture
 def reads(monkeypatch):
     """For each column of a block that is read, its name and whether that is with its values."""
-    found, real = [], read_tasks._read_share
+    found, real = [], block_reads._read_share
 
     def noting(jobs, share):
         found.extend((job.column, job.depth is None) for job in jobs)
         return real(jobs, share)
 
-    monkeypatch.setattr(read_tasks, "_read_share", noting)
+    monkeypatch.setattr(block_reads, "_read_share", noting)
     return found
 
 
@@ -173,7 +173,7 @@ class Census:
 
     def __init__(self, monkeypatch):
         self.alive, self.most = weakref.WeakValueDictionary(), 0
-        real = read_tasks._read_share
+        real = block_reads._read_share
 
         def noting(jobs, share):
             found = real(jobs, share)
@@ -181,7 +181,7 @@ class Census:
                 self.note(content.child.values.base)
             return found
 
-        monkeypatch.setattr(read_tasks, "_read_share", noting)
+        monkeypatch.setattr(block_reads, "_read_share", noting)
 
     def note(self, array):
         self.alive[id(array)] = array

@@ -13,8 +13,8 @@ import pytest
 from dask.sizeof import sizeof
 
 import daskops as do
+from daskops.formats.stored import block_reads
 from daskops.graph.computation import collect
-from daskops.io import read_tasks
 from tests.helpers import (
     TaskLog,
     assert_identical,
@@ -38,13 +38,13 @@ def on_file(tmp_path, monkeypatch):
     """Ten blocks of ten rows, and a log of (first row, lengths only) for each read."""
     table = pa.table({"x": list_array([4] * 100, np.arange(400.0)), "id": np.arange(100)})
     pq.write_table(table, tmp_path / "a.parquet", row_group_size=10)
-    reads, read = [], read_tasks._read_share
+    reads, read = [], block_reads._read_share
 
     def logged(jobs, share):
         reads.extend((job.first_row, job.depth is not None) for job in jobs if job.column == "x")
         return read(jobs, share)
 
-    monkeypatch.setattr(read_tasks, "_read_share", logged)
+    monkeypatch.setattr(block_reads, "_read_share", logged)
     return do.read_parquet(tmp_path / "a.parquet", keep=["id"], blocksize=480), reads
 
 

@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 
 from daskops.columns import bridge, tree
 from daskops.columns.parcels import open_parcels, parcels_of
+from daskops.columns.type_inference import type_of
 from daskops.columns.types import arrow_field, no_rows
 from tests.helpers import examples
 from tests.random_tables import columns
 
 
 def held(array):
-    column_type = bridge.type_of(pa.field("c", array.type))
+    column_type = type_of(pa.field("c", array.type))
     return bridge.from_arrow(array, column_type), column_type
 
 

@@ -278,6 +278,30 @@ def test_from_dataframe(cells, known_sizes):
     assert computed(rows.column("id")).tolist() == [0, 1, 2, 3, 5, 6]
 
 
+def object_frame(**columns):
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_pandas(pd.DataFrame(columns, dtype=object), 2, sort=False)
+
+
+@pytest.mark.parametrize("known_sizes", [True, False])
+def test_dtype_reconciles_partitions_of_different_types(known_sizes):
+    frame = object_frame(x=[[1], [2], [1.5], []], other=[object()] * 4)
+    rows = do.from_dataframe(frame, dtype="f8", known_sizes=known_sizes)
+    assert_rows(rows, arrays([[1], [2], [1.5], []], "f8"))
+    with pytest.raises(TypeError, match="float64 in partition 1; pass dtype="):
+        do.from_dataframe(frame, known_sizes=known_sizes).to_list()
+
+
+def test_partitions_of_empty_rows_have_no_say_in_the_dtype():
+    frame = object_frame(x=[np.empty(0), np.empty(0), np.ones(1, "f4"), None])
+    assert do.from_dataframe(frame).dtype == do.table(frame)["x"].dtype == "f4"
+
+
+def test_a_kept_column_of_objects_takes_its_type_from_all_partitions():
+    rows = do.from_dataframe(object_frame(x=[[1]] * 4, k=[1, 2, 2.5, 3]), "x", keep="k")
+    assert computed(rows.column("k")).tolist() == [1, 2, 2.5, 3]
+
+
 def test_a_dataframe_whose_lists_became_text_says_why():
     with pytest.raises(TypeError, match="convert-string"):
         do.from_dataframe(dd.from_pandas(pd.DataFrame({"x": [[1], [2]]}), 1), "x")

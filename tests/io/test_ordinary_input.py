@@ -226,3 +226,24 @@ def test_a_list_that_is_also_kept_is_kept_as_it_was_stored(tmp_path):
     written = pq.read_table(tmp_path / "out")
     assert written["filled"].to_pylist() == [[1, -1], [2, 3]]
     assert written["x"].equals(stored["x"])
+
+
+@pytest.mark.parametrize("blank", ["a", "c"])
+def test_a_file_of_nulls_takes_no_tensors_shape_away(blank, tmp_path):
+    ray = {"ARROW:extension:name": "ray.data.arrow_tensor", "ARROW:extension:metadata": "[2, 2]"}
+    schema = pa.schema([pa.field("x", pa.list_(pa.float32()), metadata=ray)])
+    pq.write_table(pa.table({"x": [[1, 2, 3, 4]]}, schema), tmp_path / "b.parquet")
+    pq.write_table(pa.table({"x": pa.nulls(1)}), tmp_path / f"{blank}.parquet")
+    for rows in do.read_parquet(tmp_path, "x"), do.read_table(tmp_path)["x"]:
+        found = [row.tolist() for row in rows.to_table()["x"].to_list() if row is not None]
+        assert found == [[[1, 2], [3, 4]]]
+
+
+def test_a_kept_column_may_take_the_lists_name():
+    rows = do.tensor_list([[1, 2], [3]]).with_columns(values=[7, 8], values_=[5, 6])
+    both = do.concatenate([rows * 2, rows[rows > 1]]).sort_by("values", descending=True)
+    assert both.columns == ("values", "values_")
+    assert [row.tolist() for row in both.to_list()] == [[6], [3], [2, 4], [2]]
+    assert both.column("values").compute().tolist() == [8, 8, 7, 7]
+    with pytest.raises(ValueError, match="both named 'values'"):
+        both.to_table()

@@ -33,8 +33,10 @@ from hypothesis import strategies as st
 import daskops as do
 from daskops.columns import parcels
 from daskops.columns.arrow import equality
+from daskops.graph.partitioning import Partitioning
 from daskops.graph.spill import _make_folder, new_folder
 from daskops.plan import memory_columns
+from daskops.plan.frame import Frame
 from daskops.relational import duplicates, permutations, sort_order
 from examples import sample_data, token_corpus
 from tests.helpers import TaskLog, assert_rows, cut, examples, random_rows
@@ -96,7 +98,9 @@ def in_blocks(data, blocks):
     """Blocks of equal numbers of rows, with a `blocksize` to match."""
     data = pa.table(data)
     edges = np.linspace(0, len(data), blocks + 1).astype(int).tolist()
-    return do.Table(memory_columns.frame_of_arrow(data, edges, max(data.nbytes // blocks, 1)))
+    partitioning = Partitioning.known(np.diff(edges).tolist(), max(data.nbytes // blocks, 1))
+    columns = {f.name: memory_columns.of_arrow(data[f.name], f, edges) for f in data.schema}
+    return do.Table(Frame(partitioning=partitioning, columns=columns))
 
 
 def numbered(count=400, blocks=8):

@@ -17,6 +17,7 @@ Path = tuple[str, ...]
 # Arrays that Dask holds come from malloc: Arrow's own pool keeps what a worker has spilled.
 HELD = pa.system_memory_pool()
 
+_COMPLEX_NAMES = [("real", "imag"), ("re", "im"), ("r", "i"), ("i", "q")]
 UNVIEWED = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _LIST_TYPES = (
     pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
@@ -45,6 +46,17 @@ def storage_of(array: pa.Array) -> pa.Array:
 
 def is_list(arrow_type: pa.DataType) -> bool:
     return isinstance(arrow_type, _LIST_TYPES) and not pa.types.is_map(arrow_type)
+
+
+def is_text(arrow_type: pa.DataType) -> bool:
+    return storage_type(arrow_type) in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def has_list(arrow_type: pa.DataType) -> bool:
+    arrow_type = storage_type(arrow_type)
+    if pa.types.is_struct(arrow_type):
+        return any(has_list(field.type) for field in arrow_type)
+    return is_list(arrow_type) or pa.types.is_map(arrow_type)
 
 
 def innermost_type(arrow_type: pa.DataType) -> pa.DataType:
@@ -163,6 +175,16 @@ def items_of(lists: pa.Array) -> pa.Array:
     items = pa.nulls(0) if pa.types.is_null(lists.type) else lists.flatten()
     # An empty slice may lie past the end of its buffers, which Arrow then refuses to copy or weigh.
     return items if len(items) else pa.nulls(0, items.type)
+
+
+def list_levels(column: pa.Array, depth: int) -> tuple[list[Level], pa.Array]:
+    """Up to `depth` levels of lists, and what is under them."""
+    levels: list[Level] = []
+    while len(levels) < depth and (is_list(storage_of(column).type) or not levels):
+        lists = storage_of(column)
+        levels.append(level_of(lists))
+        column = items_of(lists)
+    return levels, column
 
 
 def validity(is_null: NDArray | None) -> pa.Buffer | None:
@@ -293,6 +315,20 @@ def number_dtype(arrow_type: pa.DataType) -> DType | None:
         return np.dtype(f"f{stored.bit_width // 8}")
     if pa.types.is_integer(stored):
         return np.dtype(str(stored))
+    return None
+
+
+def complex_parts(struct: pa.StructType) -> tuple[tuple[str, str], DType] | None:
+    """The names of the real and imaginary fields, and a dtype for both, if it is such a pair."""
+    names = {field.name.lower(): field for field in struct}
+    for pair in _COMPLEX_NAMES:
+        if struct.num_fields == 2 and set(pair) == set(names):
+            real, imag = (names[name] for name in pair)
+            # A part with nothing but nulls may be typed null.
+            typed = [part.type for part in (real, imag) if not pa.types.is_null(part.type)]
+            dtypes = [dtype for dtype in map(number_dtype, typed) if dtype is not None]
+            if typed and len(dtypes) == len(typed) and all(dtype.kind != "b" for dtype in dtypes):
+                return (real.name, imag.name), np.result_type(*dtypes)
     return None
 
 

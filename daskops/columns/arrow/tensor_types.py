@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from daskops.columns.arrow.nested_types import storage_type
-from daskops.kernels.ndarrays import PartialShape, Shape
+from daskops.columns.arrow.nested_types import is_list, storage_type
+from daskops.kernels.ndarrays import PartialShape, Shape, merge_shapes
 
 OWN_METADATA_KEY = b"daskops"
 OWN_METADATA_VERSION = 1
+_MOST_AXES = 30
 
 
 class TensorType(NamedTuple):
@@ -134,3 +135,37 @@ def tensor_type(field: pa.Field) -> TensorType | None:
         return tensor and _checked(tensor)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise TypeError(f"its {name} metadata cannot be used: {error}") from None
+
+
+class ListLevels(NamedTuple):
+    """A field, taken apart into its levels of lists and what is under them."""
+
+    sizes: PartialShape
+    """Each level's size, outermost first, where the type or the metadata fixes it."""
+    items: pa.Field
+    tensor: TensorType | None
+    """That of the last level if it is flat, or of the items if they have shapes of their own."""
+
+
+def list_levels_of(field: pa.Field, depth: int = 0) -> ListLevels:
+    """A TypeError says why the metadata cannot be used. `depth` levels are around the field."""
+    arrow_type, tensor = storage_type(field.type), tensor_type(field)
+    if depth > _MOST_AXES:
+        raise TypeError(f"it has more than {_MOST_AXES} levels of lists")
+    if tensor and tensor.packing in ("shaped", "vector"):
+        return ListLevels((), field, tensor)
+    if not is_list(arrow_type):
+        return ListLevels((), field, None)
+    below = list_levels_of(arrow_type.value_field, depth + 1)
+    sizes = (
+        arrow_type.list_size if pa.types.is_fixed_size_list(arrow_type) else None,
+        *below.sizes,
+    )
+    if tensor is None:
+        return below._replace(sizes=sizes)
+    is_flat, shape = tensor.packing == "flat", tensor.shape or ()
+    stated = (math.prod(size or 0 for size in shape),) if is_flat else shape
+    merged = None if below.tensor else merge_shapes(sizes, stated)
+    if merged is None:
+        raise TypeError(f"its metadata gives the shape {shape}, which its type cannot hold")
+    return ListLevels(merged, below.items, tensor if is_flat else None)

@@ -30,8 +30,8 @@ from daskops.columns.lossless.arrow_casts import (
 )
 from daskops.columns.lossless.numpy_casts import cast_values, is_number
 from daskops.columns.null_marks import marks_for
-from daskops.columns.numpy_entries import unify_fields
 from daskops.columns.tree import Leaf
+from daskops.columns.type_inference import unify_fields
 from daskops.kernels.ndarrays import NDArray, exact_array, is_standard_number
 from daskops.kernels.ragged import Level
 from daskops.utils import printable

@@ -8,8 +8,6 @@ import pyarrow as pa
 
 from daskops.columns import tree
 from daskops.columns.arrow.nested_types import Path, array_at, number_dtype
-from daskops.columns.arrow_buffers import unpack_levels
-from daskops.columns.layout import Layout
 from daskops.formats.ipc import messages
 from daskops.formats.ipc.messages import Message
 from daskops.formats.ipc.nodes import Extent, Node, column_node, only_lengths, only_path
@@ -24,6 +22,8 @@ from daskops.formats.source import (
     Request,
     Survey,
 )
+from daskops.formats.stored.arrow_buffers import unpack_levels
+from daskops.formats.stored.layout import Layout
 from daskops.kernels.ndarrays import NDArray
 from daskops.storage.spliced_file import Part, Spliced
 from daskops.storage.store import OpenFile, Range

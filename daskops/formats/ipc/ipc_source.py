@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from daskops.columns.arrow.array_rows import fixed_bytes
 from daskops.columns.arrow.nested_types import Path, is_list
-from daskops.columns.layout import Layout
 from daskops.formats.ipc import messages
 from daskops.formats.ipc.ipc_reader import BODY, STOP, IpcReader
 from daskops.formats.ipc.nodes import Extent, buffer_count, node_types
 from daskops.formats.ipc.slices import TEXT
 from daskops.formats.limits import Limits
 from daskops.formats.source import PLACE, UNKNOWN, ColumnReader, Source, opened
+from daskops.formats.stored.layout import Layout
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.runs import offsets_of
 from daskops.storage.spliced_file import Spliced

@@ -21,8 +21,8 @@ from daskops.columns.arrow.nested_types import (
     list_like,
     number_dtype,
 )
-from daskops.columns.layout import Layout
 from daskops.formats.ipc.nodes import Node, plain_type
+from daskops.formats.stored.layout import Layout
 from daskops.kernels.memory import Workspace, allocate, joined
 from daskops.kernels.ndarrays import DType, NDArray, as_bytes
 from daskops.kernels.ragged import Level

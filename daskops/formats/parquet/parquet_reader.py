@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from daskops._core import Unsupported
 from daskops.columns import tree
-from daskops.columns.arrow_buffers import shape_shown_by
 from daskops.columns.tree import Column
 from daskops.formats.parquet import decoder, pages
 from daskops.formats.parquet.leaves import DATA_PAGE_V2, LeafColumn, Span
@@ -25,6 +24,7 @@ from daskops.formats.source import (
     Request,
     Survey,
 )
+from daskops.formats.stored.arrow_buffers import shape_shown_by
 from daskops.kernels.ndarrays import DType, NDArray, PartialShape
 from daskops.kernels.runs import offsets_of
 from daskops.storage.store import OpenFile

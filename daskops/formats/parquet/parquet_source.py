@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from daskops.columns.arrow.nested_types import Path, innermost_type, list_depth, number_dtype
-from daskops.columns.layout import Layout
 from daskops.formats.limits import Limits
 from daskops.formats.parquet import decoder, footer
 from daskops.formats.parquet.leaves import Span
 from daskops.formats.parquet.parquet_reader import ParquetReader
 from daskops.formats.parquet.pyarrow_decoder import PyarrowColumn
 from daskops.formats.source import UNKNOWN, ColumnReader, Source
+from daskops.formats.stored.layout import Layout
 from daskops.kernels.ndarrays import DType, NDArray
 from daskops.storage.store import OpenFile
 

@@ -6,30 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from daskops.columns import tree
-from daskops.columns.conversion import Conversion
 from daskops.columns.errors import RowError
-from daskops.columns.layout import Layout
+from daskops.columns.fixed_lengths import require_length, with_levels_folded
 from daskops.columns.lossless.numpy_casts import cast_numbers
-from daskops.columns.null_marks import folded, marks_for, scalars_of
+from daskops.columns.null_marks import marks_for, scalars_of
 from daskops.columns.tree import Column, Leaf, List, row_holding
+from daskops.formats.stored.layout import Layout
+from daskops.formats.stored.list_options import Conversion
 from daskops.kernels.ndarrays import NDArray, Shape, part_dtype
 from daskops.kernels.ragged import Level
-
-
-def _first_other_length(level: Level, length: int | None) -> int | None:
-    """The first list that is not null and has another length."""
-    lengths = level.lengths
-    if length is None or (not lengths.strides[0] and len(lengths) and lengths[0] == length):
-        return None
-    wrong = lengths != length
-    if level.is_null is not None:
-        wrong &= ~level.is_null
-    return int(wrong.argmax()) if wrong.any() else None
-
-
-def _require_length(level: Level, length: int | None) -> None:
-    if (row := _first_other_length(level, length)) is not None:
-        raise RowError(row, f"has length {level.lengths[row]}, and the shape says {length}")
 
 
 def _ragged_levels(levels: Sequence[Level], layout: Layout, conversion: Conversion) -> list[Level]:
@@ -42,7 +27,7 @@ def _ragged_levels(levels: Sequence[Level], layout: Layout, conversion: Conversi
         count = int(ragged[-1].lengths.sum())
         ragged.append(Level(np.zeros(count, np.int64), np.ones(count, bool)))
     if layout.dtype is not None:
-        _require_length(ragged[0], layout.levels[0])
+        require_length(ragged[0], layout.levels[0])
     if (ratio := conversion.ratio(layout)) > 1:
         whole, left_over = np.divmod(ragged[-1].lengths, ratio)
         if left_over.any():
@@ -52,27 +37,8 @@ def _ragged_levels(levels: Sequence[Level], layout: Layout, conversion: Conversi
             problem = f"has {ragged[-1].lengths[position]} values, which do not make whole"
             raise RowError(row_holding(ragged[:-1], position), f"{problem} {steps}{shape}")
         ragged[-1] = Level(whole, ragged[-1].is_null)
-    _require_length(ragged[0], wanted.length)
+    require_length(ragged[0], wanted.length)
     return ragged
-
-
-def _with_fixed_levels_folded(levels: Sequence[Level], leaf: Leaf, rank: int, sizes: Shape) -> Leaf:
-    fixed = list(zip(levels[rank:], sizes))
-    for depth, (level, size) in enumerate(fixed, rank):
-        if (position := _first_other_length(level, size)) is not None:
-            raise RowError(
-                row_holding(levels[:depth], position),
-                f"is ragged at {'a second' if depth == 1 else 'another'} level: it holds a list of "
-                f"{level.lengths[position]} values where {size} are expected; pass ragged_rank="
-                f"{depth + 1} to keep the level",
-            )
-    for (lengths, is_null), size in reversed(fixed):
-        if is_null is not None:
-            spread = tree.with_gaps(leaf, np.repeat(is_null, size))
-            assert isinstance(spread, Leaf)
-            leaf = spread
-        leaf = folded(leaf, len(lengths), size, is_null)
-    return leaf
 
 
 def _permuted(flat: NDArray, layout: Layout) -> NDArray:
@@ -110,7 +76,7 @@ def convert(stored: Column, layout: Layout, conversion: Conversion) -> Column:
         leaf = Leaf(nothing, np.ones(tree.marks_shape(nothing), bool))
         return _with_null_rows(tree.nested(levels, _without_nulls(leaf, conversion)), conversion)
     sizes = conversion.fixed_levels(layout)
-    leaf = _with_fixed_levels_folded(stored_levels, leaf, len(levels), sizes)
+    leaf = with_levels_folded(stored_levels, leaf, len(levels), sizes)
 
     numbers = _permuted(leaf.values.reshape(-1), layout)
     rounds = "fiu" if conversion.may_round else "f"

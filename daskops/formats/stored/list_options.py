@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from daskops.columns.errors import UnusableType
-from daskops.columns.layout import Layout, layout_of
 from daskops.columns.lossless.numpy_casts import exact_scalar
 from daskops.columns.types import ListType, NumpyType, lists_of
+from daskops.formats.stored.layout import Layout
 from daskops.kernels.ndarrays import (
     DType,
     PartialShape,
@@ -70,13 +69,6 @@ class Conversion:
         """What one item of the layout's deepest level weighs in the result."""
         items = math.prod(self.fixed_levels(layout)) if layout.is_lists else 1
         return self.type.leaf.value_bytes / max(items * self.ratio(layout), 1)
-
-
-def list_layout(field: pa.Field, complex: bool | None) -> Layout:
-    try:
-        return layout_of(field, complex)
-    except TypeError as error:
-        raise TypeError(f"column {field.name!r} cannot be read: {error}") from None
 
 
 def _natural_dtype(name: str, layout: Layout, options: ListOptions) -> DType:

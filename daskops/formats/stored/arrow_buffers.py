@@ -8,21 +8,21 @@ import pyarrow as pa
 
 from daskops.columns.arrow.nested_types import (
     array_at,
-    is_list,
     items_of,
     level_of,
+    list_levels,
     nulls_of,
     numbers,
     storage_of,
 )
+from daskops.columns.bridge import parts_from_arrow
 from daskops.columns.errors import RowError
-from daskops.columns.layout import Layout
 from daskops.columns.null_marks import marks_for
 from daskops.columns.tree import Column, Leaf, List, nested
-from daskops.kernels.memory import allocate
+from daskops.formats.stored.layout import Layout
 from daskops.kernels.ndarrays import DType, NDArray, PartialShape, Shape, row_of
 from daskops.kernels.ragged import Level
-from daskops.kernels.runs import interleave, offsets_of
+from daskops.kernels.runs import offsets_of
 
 # Spark tags a sparse vector with this number.
 _SPARSE = 0
@@ -52,26 +52,6 @@ def _from_decimals(array: pa.Array, dtype: DType, levels: list[Level]) -> pa.Arr
     for level in reversed(levels):
         row = row_of(row, level.lengths)
     raise RowError(row, f"holds {values[index]}, which does not fit dtype={dtype}")
-
-
-def _complex_parts(struct: pa.Array, names: tuple[str, str]) -> Leaf:
-    (real, no_real), (imag, no_imag) = (numbers(_child(struct, name)) for name in names)
-    values = interleave(real, imag, allocate(2 * len(real), np.result_type(real, imag)))
-    if no_real is None and no_imag is None:
-        return Leaf(values.reshape(-1, 2))
-    marks = nulls_of(struct), no_real, no_imag
-    lines = [np.zeros(len(real), bool) if is_null is None else is_null for is_null in marks]
-    return Leaf(values.reshape(-1, 2), np.stack(lines, axis=1))
-
-
-def list_levels(column: pa.Array, depth: int) -> tuple[list[Level], pa.Array]:
-    """Up to `depth` levels of lists, and what is under them."""
-    levels: list[Level] = []
-    while len(levels) < depth and (is_list(storage_of(column).type) or not levels):
-        lists = storage_of(column)
-        levels.append(level_of(lists))
-        column = items_of(lists)
-    return levels, column
 
 
 def _tensor_shapes(tensors: pa.Array, layout: Layout) -> tuple[NDArray, NDArray]:
@@ -176,7 +156,7 @@ def unpack(column: pa.Array, layout: Layout, inner: Shape, dtype: DType) -> Colu
         return _unpack_vectors(array) if is_vector else _unpack_tensors(array, layout, inner)
     levels, leaves = list_levels(column, len(layout.levels))
     if layout.parts:
-        return nested(levels, _complex_parts(storage_of(leaves), layout.parts))
+        return nested(levels, parts_from_arrow(storage_of(leaves), layout.parts))
     leaves = _from_decimals(leaves, dtype, levels) if layout.is_decimal else leaves
     return nested(levels, Leaf(*numbers(leaves)))
 

@@ -1,4 +1,4 @@
-"""The one task that reads files: some columns of one block, less the rows that a filter drops."""
+"""Read some columns of one block, less the rows that a filter drops."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from daskops.columns import tree
-from daskops.columns.arrow_buffers import unpack_levels
-from daskops.columns.decoded import Decoded, DecodedBlock, nulls_in_place_of
-from daskops.columns.layout import Layout
+from daskops.columns.arrow.nested_types import list_depth, list_levels
+from daskops.columns.bridge import to_arrow
 from daskops.columns.origin import SourceRows
 from daskops.formats.source import FIRST_ROW, ROWS, Content, Request, opened
-from daskops.graph.selections import Selection
-from daskops.io.column_runs import ColumnRun, ColumnRuns
+from daskops.formats.stored.arrow_buffers import unpack_levels
+from daskops.formats.stored.column_pieces import ColumnPieces, FilePieces
+from daskops.formats.stored.layout import Layout
+from daskops.formats.stored.stored_rows import StoredBlock, StoredRows
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.runs import offsets_of
 from daskops.storage.concurrent_requests import overlapped
@@ -28,7 +29,7 @@ class Job:
     __slots__ = "column", "depth", "first_row", "runs"
 
     def __init__(
-        self, column: str, runs: Sequence[ColumnRun], depth: int | None, first_row: int | None
+        self, column: str, runs: Sequence[FilePieces], depth: int | None, first_row: int | None
     ) -> None:
         self.column, self.runs, self.depth, self.first_row = column, runs, depth, first_row
 
@@ -38,7 +39,7 @@ class Jobs(Sequence[Job]):
     """Those of some blocks of one column, each made when it is asked for."""
 
     column: str
-    runs: ColumnRuns
+    runs: ColumnPieces
     blocks: Sequence[int]
     depth: int | None
     first_rows: NDArray | None
@@ -54,7 +55,7 @@ class Jobs(Sequence[Job]):
 class _Share(NamedTuple):
     """The same run of each job."""
 
-    runs: Sequence[ColumnRun]
+    runs: Sequence[FilePieces]
     chosen: NDArray | None
     """The rows that a filter leaves of it."""
 
@@ -67,7 +68,7 @@ def _totals(content: Content, layout: Layout) -> Sequence[int]:
     ]
 
 
-def _require_promised(job: Job, run: ColumnRun, contents: Sequence[Content]) -> None:
+def _require_promised(job: Job, run: FilePieces, contents: Sequence[Content]) -> None:
     if run.reader is None or run.reader.layout is None or not (all_promised := run.promised):
         return
     totals = map(sum, zip(*(_totals(content, run.reader.layout) for content in contents)))
@@ -79,7 +80,9 @@ def _require_promised(job: Job, run: ColumnRun, contents: Sequence[Content]) -> 
             )
 
 
-def _read_stored(jobs: Sequence[Job], runs: Sequence[ColumnRun]) -> tuple[str, list[list[Content]]]:
+def _read_stored(
+    jobs: Sequence[Job], runs: Sequence[FilePieces]
+) -> tuple[str, list[list[Content]]]:
     """The file's label, and the contents of those runs that have a reader."""
     stored = [(job, run) for job, run in zip(jobs, runs) if run.reader]
     requests = [Request(run.reader, run.pieces, job.depth) for job, run in stored if run.reader]
@@ -93,7 +96,13 @@ def _read_stored(jobs: Sequence[Job], runs: Sequence[ColumnRun]) -> tuple[str, l
     return reader.file.label, contents
 
 
-def _chosen_parts(parts: list[Decoded], chosen: NDArray) -> list[Decoded]:
+def _nulls_in_place_of(records: pa.Array) -> pa.Array:
+    """A field that some records lack: the lists that they are in, holding nulls."""
+    levels, items = list_levels(records, list_depth(records.type))
+    return to_arrow(tree.nested(levels, tree.Leaf(pa.nulls(len(items)))))
+
+
+def _chosen_parts(parts: list[StoredRows], chosen: NDArray) -> list[StoredRows]:
     starts = offsets_of([len(part) for part in parts])
     edges = np.searchsorted(chosen, starts).tolist()
     return [
@@ -102,7 +111,7 @@ def _chosen_parts(parts: list[Decoded], chosen: NDArray) -> list[Decoded]:
     ]
 
 
-def _read_share(jobs: Sequence[Job], share: _Share) -> list[list[Decoded]]:
+def _read_share(jobs: Sequence[Job], share: _Share) -> list[list[StoredRows]]:
     label, stored = _read_stored(jobs, share.runs)
     remaining = iter(stored)
     found = []
@@ -118,14 +127,16 @@ def _read_share(jobs: Sequence[Job], share: _Share) -> list[list[Decoded]]:
         for content in contents:
             source = SourceRows(label, job.column, len(content), first_row)
             parts.append(
-                Decoded(nulls_in_place_of(content) if run.is_lacking else content, layout, source)
+                StoredRows(
+                    _nulls_in_place_of(content) if run.is_lacking else content, layout, source
+                )
             )
             first_row += len(content)
         found.append(parts if share.chosen is None else _chosen_parts(parts, share.chosen))
     return found
 
 
-def _needed_shares(runs: Sequence[ColumnRun], chosen: NDArray) -> Iterator[_Share]:
+def _needed_shares(runs: Sequence[FilePieces], chosen: NDArray) -> Iterator[_Share]:
     """The stretches of pieces that hold some of the chosen rows."""
     starts = offsets_of(runs[0].pieces[:, ROWS])
     edges = np.searchsorted(chosen, starts)
@@ -139,10 +150,10 @@ def _needed_shares(runs: Sequence[ColumnRun], chosen: NDArray) -> Iterator[_Shar
         yield _Share(shorter, chosen[edges[start] : edges[stop]] - starts[start])
 
 
-def read(jobs: Sequence[Job], selection: Selection | None = None) -> list[DecodedBlock]:
-    """The columns of a file are read together, less the groups in which no row is left."""
+def read(jobs: Sequence[Job], rows: NDArray | None) -> list[StoredBlock]:
+    """The block's chosen `rows`, or all. A file's columns are read together."""
     shares = [_Share(runs, None) for runs in zip(*(job.runs for job in jobs))]
-    if selection is not None and (rows := selection.rows) is not None:
+    if rows is not None:
         starts = offsets_of([share.runs[0].pieces[:, ROWS].sum() for share in shares])
         edges = np.searchsorted(rows, starts).tolist()
         shares = [
@@ -154,6 +165,6 @@ def read(jobs: Sequence[Job], selection: Selection | None = None) -> list[Decode
     width = min((store.requests_at_once for store in stores), default=1)
     found = overlapped(lambda share: _read_share(jobs, share), shares, width)
     return [
-        DecodedBlock([part for of_share in found for part in of_share[number]], job.first_row)
+        StoredBlock([part for of_share in found for part in of_share[number]], job.first_row)
         for number, job in enumerate(jobs)
     ]

@@ -1,17 +1,16 @@
-"""What each block needs of one column. A plan may have a million, so they are kept as arrays."""
+"""The pieces of one column that each block reads. There may be a million, so they are arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns.layout import Layout
 from daskops.formats.source import UNKNOWN, ColumnReader
 from daskops.kernels.ndarrays import NDArray
 
 
-class ColumnRun(NamedTuple):
+class FilePieces(NamedTuple):
     """Rows of one column that follow one another in one file."""
 
     reader: ColumnReader | None
@@ -29,7 +28,7 @@ class ColumnRun(NamedTuple):
         """What each level's lengths add up to, if that is known."""
         return [] if (self.counts == UNKNOWN).any() else self.counts.sum(axis=0).tolist()
 
-    def part(self, start: int, stop: int) -> "ColumnRun":
+    def part(self, start: int, stop: int) -> "FilePieces":
         return self._replace(pieces=self.pieces[start:stop], counts=self.counts[start:stop])
 
 
@@ -42,28 +41,28 @@ class Stretches(NamedTuple):
     """The first stretch of each block, and then their number."""
 
 
-class ColumnRuns(NamedTuple):
-    by_source: Sequence[ColumnRun]
+class ColumnPieces(NamedTuple):
+    by_source: Sequence[FilePieces]
     stretches: Stretches
 
-    def of_block(self, block: int) -> list[ColumnRun]:
+    def of_block(self, block: int) -> list[FilePieces]:
         first, stop = self.stretches.edges[block : block + 2]
         lines = self.stretches.table[first:stop].tolist()
         return [self.by_source[source].part(*pieces) for source, *pieces in lines]
 
     def value_counts(
-        self, blocks: Sequence[int], rank: int, ratio_of: Callable[[Layout], int]
+        self, blocks: Sequence[int], rank: int, ratios: Sequence[int]
     ) -> NDArray | None:
         """A line for each block, of what its first `rank` levels add up to, if all are known.
 
-        `ratio_of` says how many stored values of the last of those levels make one.
+        `ratios` say, for each source, how many stored values of the last of those levels make one.
         """
         by_piece = []
-        for reader, pieces, counts, *_ in self.by_source:
+        for (reader, pieces, counts, *_), ratio in zip(self.by_source, ratios):
             found = np.zeros((len(pieces), rank), np.int64)
             if reader is not None and reader.layout is not None:
                 found[:] = counts[:, :rank] if counts.shape[1] >= rank else UNKNOWN
-                found[:, -1] //= ratio_of(reader.layout)
+                found[:, -1] //= ratio
             by_piece.append(found)
         whole = np.concatenate([np.zeros((1, rank), np.int64), *by_piece])
         table, edges = self.stretches
