@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from daskops.api.cell_text import Cell, cells_of
 from daskops.plan import row_export
 from daskops.plan.frame import Frame
-from daskops.utils import printable, width_of
+from daskops.utils import GAP, aligned, printable, width_of
 
 # A grid is a list of columns of text. Each starts with its title, and the first has the labels.
 Grid = list[list[str]]
 Named = Sequence[tuple[str, list[Cell]]]
 
-_GAP = "  "
 _WIDTH_WITHOUT_TERMINAL = 100
 # Cells are given the most of these that lets the lines fit.
 _ROOMS = 80, 60, 44, 32, 24
@@ -24,17 +23,7 @@ def _widest(texts: Sequence[str]) -> int:
 
 
 def _total_width(grid: Grid) -> int:
-    return sum(map(_widest, grid)) + len(_GAP) * (len(grid) - 1)
-
-
-def aligned(grid: Sequence[Sequence[str]]) -> list[str]:
-    widths = list(map(_widest, grid))
-    return [
-        _GAP.join(
-            text + " " * (width - width_of(text)) for text, width in zip(line, widths)
-        ).rstrip()
-        for line in zip(*grid)
-    ]
+    return sum(map(_widest, grid)) + len(GAP) * (len(grid) - 1)
 
 
 def _wrapped(grid: Grid, width: int) -> str:
@@ -45,7 +34,7 @@ def _wrapped(grid: Grid, width: int) -> str:
         if len(parts[-1]) > 1 and _total_width([*parts[-1], column]) > width:
             parts.append([labels])
         parts[-1].append(column)
-    return "\n\n".join("\n".join(aligned(part)) for part in parts)
+    return "\n\n".join("\n".join(aligned(zip(*part))) for part in parts)
 
 
 def _line_a_row(columns: Named, count: int, room: int) -> Grid:

@@ -10,13 +10,12 @@ from itertools import islice
 from dask.utils import format_bytes
 
 from daskops.api.cell_text import Cell, cells_of, listed
-from daskops.api.first_rows import aligned
 from daskops.columns.types import ColumnType, ListType, NumpyType, StructType, holds_numbers
 from daskops.kernels.block_cuts import Counts
 from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import LazyColumn
 from daskops.plan.numeric_columns import numbers_at_hand
-from daskops.utils import printable
+from daskops.utils import aligned, printable
 
 _MOST_COLUMNS_IN_TEXT, _MOST_COLUMNS_IN_HTML = 20, 100
 _LONGEST_TYPE = 80
@@ -120,7 +119,7 @@ def as_text(rows: Frame) -> str:
         shown = map(_first_cells, islice(rows.kept.values(), _MOST_COLUMNS_IN_TEXT))
         values = [listed(iter(cells[:_ROWS]), len(cells), _ROOM_FOR_A_COLUMN) for cells in shown]
         types = _types(rows.kept, _MOST_COLUMNS_IN_TEXT)
-        lines = aligned(list(zip(*((*pair, text) for pair, text in zip(types, [*values, ""])))))
+        lines = aligned((*pair, text) for pair, text in zip(types, [*values, ""]))
     return "\n".join([title, *(f"  {line}" for line in lines)])
 
 

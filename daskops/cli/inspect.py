@@ -6,8 +6,7 @@ from typing import Any
 
 from daskops.cli import head, plain_arrays, reader_flags, scheduler_flags
 from daskops.cli.column_summaries import Entry, Inventory
-from daskops.cli.terminal import aligned
-from daskops.utils import printable
+from daskops.utils import aligned, printable
 
 FLAGS = reader_flags.FLAGS
 _BAR_WIDTH = 40
@@ -68,7 +67,7 @@ def _details(column: dict[str, Any]) -> list[str]:
 
 def _as_text(columns: list[Entry]) -> list[str]:
     titles = ["column", "dtype", "element shape", "rows", "values"]
-    lines = aligned([titles, *map(_cells, columns)], "<<<>>") if columns else ["no columns"]
+    lines = aligned([titles, *map(_cells, columns)], right=(3, 4)) if columns else ["no columns"]
     for column in columns:
         if "reason" in column:
             lines.append(printable(f"not usable: {column['name']}: {column['reason']}"))

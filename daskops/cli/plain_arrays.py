@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import daskops as do
 from daskops.cli import reader_flags
-from daskops.cli.terminal import aligned
+from daskops.utils import aligned
 
 if TYPE_CHECKING:  # it takes a second to import, which --help should not wait for
     import dask.array as da
@@ -31,7 +31,7 @@ def describe(array: "da.Array") -> dict[str, Any]:
 def as_text(array: "da.Array") -> list[str]:
     facts = describe(array)
     cells = [facts["dtype"], str(facts["shape"]), f"{facts['values']:,}", f"{facts['bytes']:,}"]
-    return aligned([list(facts), cells], "<<>>")
+    return aligned([list(facts), cells], right=(2, 3))
 
 
 def _in_python(value: Any) -> Any:

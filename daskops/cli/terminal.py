@@ -2,10 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TextIO
-
-from daskops.utils import printable
 
 
 def without_secrets(text: str, words: Iterable[str]) -> str:
@@ -25,18 +23,6 @@ def without_secrets(text: str, words: Iterable[str]) -> str:
 def reason_of(error: BaseException) -> str:
     reason = error.strerror if isinstance(error, OSError) and not error.filename else None
     return reason or str(error) or type(error).__name__
-
-
-def aligned(cells: Sequence[Sequence[str]], sides: str) -> list[str]:
-    """Lines of a table. `sides` has ``<`` or ``>`` for each column."""
-    escaped = [[printable(cell) for cell in line] for line in cells]
-    widths = [max(map(len, column)) for column in zip(*escaped)]
-    return [
-        "  ".join(
-            f"{cell:{side}{width}}" for cell, side, width in zip(line, sides, widths)
-        ).rstrip()
-        for line in escaped
-    ]
 
 
 def write(text: str, stream: TextIO | None = None) -> None:

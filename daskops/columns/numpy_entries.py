@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns.arrow import array_rows as arrow_rows
+from daskops.columns import tree
 from daskops.columns.arrow.nested_types import (
     conform,
     nulls_of,
@@ -62,9 +62,7 @@ def to_numpy(column: pa.Array, name: str, fill_value: object = None) -> NDArray:
             )
         fill = exact_scalar(np.nan if fill_value is None else fill_value, dtype, "fill_value")
         out = np.full((len(column), *inner), fill)
-        out[~is_null] = to_numpy(
-            arrow_rows.take(column, np.flatnonzero(~is_null)), name, fill_value
-        )
+        out[~is_null] = to_numpy(tree.take(column, np.flatnonzero(~is_null)), name, fill_value)
         return out
     if inner:
         return to_numpy(column.flatten(), name, fill_value).reshape(len(column), *inner)

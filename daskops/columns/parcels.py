@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns import chunks
+from daskops.columns import tree
 from daskops.columns.arrow.encodings import has_dictionary, joinable, trimmed
 from daskops.columns.arrow.nested_types import (
     HELD,
@@ -20,8 +20,7 @@ from daskops.columns.arrow.nested_types import (
     make_lists,
     numbers,
 )
-from daskops.columns.chunks import Chunk
-from daskops.columns.tree import Column, Leaf, List, Struct, marks_shape
+from daskops.columns.tree import Chunk, Column, Leaf, List, Struct, marks_shape
 from daskops.kernels.ndarrays import NDArray, entry_size
 from daskops.kernels.ragged import Level
 from daskops.kernels.runs import offsets_of
@@ -151,9 +150,7 @@ def parcels_of(
     if not len(destinations):
         return
     order = np.argsort(destinations.astype(np.min_scalar_type(destinations.max())), kind="stable")
-    batch = _as_batch(
-        [_pack(chunks.take(part, order), like) for part, like in zip(columns, no_rows)]
-    )
+    batch = _as_batch([_pack(tree.take(part, order), like) for part, like in zip(columns, no_rows)])
     is_large = batch.get_total_buffer_size() > _LARGEST_BARE_BATCH
     needs_stream = is_large or any(map(has_dictionary, batch.schema.types))
     as_bytes = _as_stream if needs_stream else pa.RecordBatch.serialize

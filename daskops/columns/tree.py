@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from daskops.columns.arrow import array_rows as arrow_rows
-from daskops.columns.arrow.nested_types import with_nulls_at
+from daskops.columns.arrow.nested_types import nulls_of, with_nulls_at
 from daskops.columns.origin import UNKNOWN_ORIGIN, Origin
 from daskops.kernels.lookups import take_entries
 from daskops.kernels.memory import copied, joined
-from daskops.kernels.ndarrays import NDArray, entry_size, row_of
+from daskops.kernels.ndarrays import NDArray, owned, row_of
 from daskops.kernels.ragged import Level, no_values, united_nulls
 from daskops.kernels.runs import gather_runs, offsets_of, run_positions
 
@@ -69,6 +69,9 @@ class Struct:
 
 
 Column: TypeAlias = Leaf | List | Struct
+# Anything that has rows: a `Column`, an array of Arrow's or of any library that Dask takes, or a
+# tuple of those that moves together.
+Chunk: TypeAlias = Any
 
 
 class Runs(NamedTuple):
@@ -86,7 +89,11 @@ def _nbytes(*arrays: NDArray | pa.Array | None) -> int:
     return sum(int(array.nbytes) for array in arrays if array is not None)
 
 
-def take_values(values: NDArray | pa.Array, selector: Selector) -> Any:
+def count_rows(chunk: Chunk) -> int:
+    return count_rows(chunk[0]) if isinstance(chunk, tuple) else len(chunk)
+
+
+def _take_values(values: NDArray | pa.Array, selector: Selector) -> Any:
     """Some entries of a flat array, in memory of their own."""
     if isinstance(values, pa.Array):
         rows = run_positions(*selector) if isinstance(selector, Runs) else selector
@@ -110,18 +117,27 @@ def _items_under(lengths: NDArray, selector: Selector, taken: NDArray) -> Select
     return Runs(starts, offsets[selector.starts + selector.counts] - starts)
 
 
-def take(column: Column, selector: Selector) -> Column:
-    """The selected entries, in memory of their own."""
-    is_null = None if column.is_null is None else take_values(column.is_null, selector)
+def take(column: Chunk, selector: Selector | range | None) -> Chunk:
+    """The selected rows, in memory of their own. None takes them all as they are."""
+    if selector is None:
+        return column
+    if isinstance(selector, range):
+        selector = np.arange(selector.start, selector.stop, selector.step)
+    if isinstance(column, tuple):
+        return type(column)(take(member, selector) for member in column)
+    if not isinstance(column, Column):
+        is_arrow = isinstance(column, pa.Array)
+        return _take_values(column, selector) if is_arrow else owned(column[selector])
+    is_null = None if column.is_null is None else _take_values(column.is_null, selector)
     is_null = is_null if is_null is not None and is_null.any() else None
     if isinstance(column, Leaf):
-        return Leaf(take_values(column.values, selector), is_null)
+        return Leaf(_take_values(column.values, selector), is_null)
     if isinstance(column, List):
-        lengths = take_values(column.lengths, selector)
+        lengths = _take_values(column.lengths, selector)
         items = take(column.child, _items_under(column.lengths, selector, lengths))
         return List(lengths, items, is_null)
     fields = {name: take(field, selector) for name, field in column.fields.items()}
-    return Struct(fields, len(take_values(no_values(len(column)), selector)), is_null)
+    return Struct(fields, len(_take_values(no_values(len(column)), selector)), is_null)
 
 
 def leading(column: Column, count: int) -> Column:
@@ -136,12 +152,17 @@ def leading(column: Column, count: int) -> Column:
     return Struct(fields, min(count, len(column)), is_null)
 
 
-def concat(columns: Sequence[Column]) -> Column:
-    """Columns of one type, one after another."""
-    first = columns[0]
-    if len(columns) == 1:
+def concat(parts: Sequence[Chunk]) -> Chunk:
+    """Rows of one type, one after another."""
+    first = parts[0]
+    if len(parts) == 1:
         return first
-    parts: Sequence[Any] = columns
+    if isinstance(first, tuple):
+        return type(first)(map(concat, zip(*parts)))
+    if isinstance(first, pa.Array):
+        return arrow_rows.concat(parts)
+    if not isinstance(first, Column):
+        return joined(parts) if type(first) is np.ndarray else np.concatenate(parts)
     is_null = None
     if marked := [part.is_null for part in parts if part.is_null is not None]:
         line = marked[0].shape[1:]
@@ -150,8 +171,7 @@ def concat(columns: Sequence[Column]) -> Column:
         )
     origin = Origin(first.origin.first_row)
     if isinstance(first, Leaf):
-        join = arrow_rows.concat if isinstance(first.values, pa.Array) else joined
-        return Leaf(join([part.values for part in parts]), is_null, origin)
+        return Leaf(concat([part.values for part in parts]), is_null, origin)
     if isinstance(first, List):
         lengths = joined([part.lengths for part in parts])
         return List(lengths, concat([part.child for part in parts]), is_null, origin)
@@ -159,27 +179,13 @@ def concat(columns: Sequence[Column]) -> Column:
     return Struct(fields, sum(map(len, parts)), is_null, origin)
 
 
-def entry_bytes(values: NDArray | pa.Array) -> NDArray | float:
-    """What each entry of a flat array weighs, text included; one number if all weigh the same."""
-    if isinstance(values, pa.Array):
-        return arrow_rows.entry_bytes(values)
-    if values.dtype.hasobject and values.ndim == 1:
-        sizes = (len(entry) if isinstance(entry, str | bytes) else 0 for entry in values)
-        return np.fromiter(sizes, float, len(values)) + arrow_rows.OFFSET_BYTES
-    return float(entry_size(values.dtype, values.shape[1:]))
-
-
-def _weights(column: Column, value_bytes: float | None) -> NDArray | float:
-    if isinstance(column, Leaf):
-        return entry_bytes(column.values) if value_bytes is None else float(value_bytes)
-    if isinstance(column, List):
-        return arrow_rows.list_bytes(column.lengths, _weights(column.child, value_bytes))
-    return sum((_weights(field, value_bytes) for field in column.fields.values()), 0.0)
-
-
-def row_bytes(column: Column, value_bytes: float | None = None) -> NDArray:
-    """What each row weighs, or would weigh if each value weighed `value_bytes`."""
-    return np.broadcast_to(_weights(column, value_bytes), len(column))
+def renumbered(chunk: Chunk, first_row: int | None) -> Chunk:
+    """The chunk, knowing its first row's number if it is of a kind that names rows in errors."""
+    if isinstance(chunk, tuple):
+        return type(chunk)(renumbered(member, first_row) for member in chunk)
+    if not isinstance(chunk, Column) or chunk.origin.first_row == first_row:
+        return chunk
+    return replace(chunk, origin=Origin(first_row, chunk.origin.sources))
 
 
 def lengths_only(column: Column) -> Column:
@@ -236,11 +242,11 @@ def row_holding(levels: Sequence[Level], position: int) -> int:
 
 def null_mask(column: Column) -> NDArray:
     """Whether each entry, as a whole, is null."""
-    if isinstance(column, Leaf) and isinstance(column.values, pa.Array):
-        return arrow_rows.null_mask(column.values)
-    if column.is_null is None:
+    is_arrow = isinstance(column, Leaf) and isinstance(column.values, pa.Array)
+    is_null = nulls_of(column.values) if isinstance(column, Leaf) and is_arrow else column.is_null
+    if is_null is None:
         return np.zeros(len(column), bool)
-    return column.is_null if column.is_null.ndim == 1 else column.is_null[:, 0]
+    return is_null if is_null.ndim == 1 else is_null[:, 0]
 
 
 def marks_shape(values: NDArray) -> tuple[int, ...]:

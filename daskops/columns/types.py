@@ -7,7 +7,6 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns.arrow.array_rows import OFFSET_BYTES, fixed_bytes
 from daskops.columns.arrow.nested_types import list_like, storage_type
 from daskops.columns.arrow.tensor_types import own_metadata
 from daskops.columns.tree import Column, Leaf, List, Struct
@@ -165,19 +164,6 @@ def no_rows(column_type: ColumnType) -> Column:
     if isinstance(column_type, ListType):
         return List(np.empty(0, np.int64), no_rows(column_type.item))
     return Struct({name: no_rows(member) for name, member in column_type.fields.items()}, 0)
-
-
-def fixed_row_bytes(column_type: ColumnType) -> float | None:
-    """What every row weighs, if they all weigh the same."""
-    if isinstance(column_type, NumpyType):
-        return None if column_type.dtype.hasobject else column_type.value_bytes
-    if isinstance(column_type, ArrowType):
-        return fixed_bytes(column_type.stored.type)
-    if isinstance(column_type, ListType):
-        item = None if column_type.length is None else fixed_row_bytes(column_type.item)
-        return None if item is None else OFFSET_BYTES + item * (column_type.length or 0)
-    sizes = [fixed_row_bytes(member) for member in column_type.fields.values()]
-    return None if None in sizes else sum(size or 0 for size in sizes)
 
 
 def arrow_entry_type(dtype: DType, inner: Shape = ()) -> pa.DataType:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn, TypeAlias
 
-from daskops.columns import tree
 from daskops.columns.types import ListType, NumpyType
+from daskops.columns.weights import row_bytes
 from daskops.compute.kernel_task import first_difference
 from daskops.compute.operation import (
     Call,
@@ -88,7 +88,7 @@ def _with_room(call: Call, frame: Frame, operands: Sequence[Operand]) -> Reparti
     ):
         return None
     structure = result_structure(call, operands)
-    weights = streams.apply("weigh", tree.row_bytes, structure, value_bytes=size)
+    weights = streams.apply("weigh", row_bytes, structure, value_bytes=size)
     return block_sizes.room_for(frame.partitioning, weights)
 
 

@@ -11,6 +11,7 @@ from daskops.columns.null_marks import numbers_in
 from daskops.columns.origin import UNKNOWN_ORIGIN
 from daskops.columns.tree import Column, Leaf, List
 from daskops.columns.types import ListType, NumpyType, lists_of, with_item
+from daskops.columns.weights import row_bytes
 from daskops.compute.lengths import only_lengths
 from daskops.graph import streams
 from daskops.graph.alignment import check_size, cut_array, pairs_with
@@ -88,9 +89,7 @@ def _lined_up_values(
     size = entry.value_bytes
     room = block_sizes.room_of(frame.lists)
     if not block_sizes.has_room(frame.partitioning, frame.items().measure(), room, size):
-        weights = streams.apply(
-            "weigh", tree.row_bytes, frame.lists.blocks.structure, value_bytes=size
-        )
+        weights = streams.apply("weigh", row_bytes, frame.lists.blocks.structure, value_bytes=size)
         frame = frame.moved(block_sizes.room_for(frame.partitioning, weights))
     return frame, cut_array(array, frame.items().measure(), "the array of values", "values")
 

@@ -10,12 +10,13 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from daskops.columns import chunks, tree
+from daskops.columns import tree
 from daskops.columns.errors import Misfit, UnusableType
 from daskops.columns.lossless.numpy_casts import cast_values
 from daskops.columns.origin import Origin
 from daskops.columns.tree import Column, Leaf, List
 from daskops.columns.types import ListType, NumpyType, lists_of
+from daskops.columns.weights import row_bytes
 from daskops.compute.list_components import with_values
 from daskops.compute.tensor_split import from_tensor
 from daskops.graph.computation import collect
@@ -214,8 +215,8 @@ def _from_nested(
     (lists,) = collect(flat.lists.blocks.values, scheduler="sync")
     levels.append(Level(lists.lengths, is_null if is_null.any() else None))
     whole = tree.nested(levels, lists.child)
-    edges = cut_rows(tree.row_bytes(whole), blocksize).tolist()
-    blocks = [chunks.renumbered(tree.take(whole, slice(a, b)), a) for a, b in pairwise(edges)]
+    edges = cut_rows(row_bytes(whole), blocksize).tolist()
+    blocks = [tree.renumbered(tree.take(whole, slice(a, b)), a) for a, b in pairwise(edges)]
     list_type = lists_of(NumpyType(flat.list_type.dtype, flat.list_type.inner), rank)
     return _from_blocks(blocks, list_type, blocksize)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns import chunks
+from daskops.columns import tree
 from daskops.columns.bridge import to_arrow
 from daskops.columns.null_marks import numbers_in
 from daskops.columns.numpy_entries import to_numpy_or_objects
@@ -183,22 +183,22 @@ class Feed:
         resumed = np.unique(places[:, 0]).tolist() or ([0] if len(landing.sizes) else [])
         getter = BlockGetter(self.bundles, [*resumed, *chain.from_iterable(windows)])
         parts = [
-            chunks.take(bundle, places[places[:, 0] == block, 1])
+            tree.take(bundle, places[places[:, 0] == block, 1])
             for window in in_windows(resumed, mix)
             for block, bundle in zip(window, getter.get(window))
         ]
         if parts:
-            pool = chunks.concat(parts)
+            pool = tree.concat(parts)
             dealt = Dealt(np.argsort(np.argsort(places[:, 0], kind="stable")), landing.sizes)
             yield pool, dealt
-            parts = [chunks.take(pool, dealt.left)]
+            parts = [tree.take(pool, dealt.left)]
         for window, arrived in zip(windows, getter.ahead(windows)):
-            parts += [chunks.take(rows, schedule.share[b]) for b, rows in zip(window, arrived)]
-            pool = chunks.concat(parts)
+            parts += [tree.take(rows, schedule.share[b]) for b, rows in zip(window, arrived)]
+            pool = tree.concat(parts)
             lengths = partial(_longest, *pool[: len(self.lists)])
-            dealt = schedule.deal(chunks.count_rows(pool), lengths)
+            dealt = schedule.deal(tree.count_rows(pool), lengths)
             yield pool, dealt
-            parts = [chunks.take(pool, dealt.left)]
+            parts = [tree.take(pool, dealt.left)]
 
     def batches_of(self, pool: Bundle, dealt: Dealt) -> Iterator[Batch]:
         lists = [

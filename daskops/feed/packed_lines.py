@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from daskops.columns import tree
 from daskops.columns.lossless.numpy_casts import exact_scalar
 from daskops.columns.tree import List
 from daskops.columns.types import ListType, NumpyType
+from daskops.columns.weights import row_bytes
 from daskops.compute.dense_rows import filler
 from daskops.compute.lengths import held_to, shared_lengths
 from daskops.compute.list_components import fixed_lists
@@ -132,7 +132,7 @@ def _with_room_for_positions(frame: Frame) -> Frame:
     lists = numeric_lists(frame)
     if sum(column.list_type.leaf.value_bytes for column in lists.values()) >= _INT32.value_bytes:
         return frame
-    weights = streams.apply("weigh", tree.row_bytes, shared_lengths(lists, "pack"), value_bytes=8)
+    weights = streams.apply("weigh", row_bytes, shared_lengths(lists, "pack"), value_bytes=8)
     return frame.moved(block_sizes.room_for(frame.partitioning, weights))
 
 

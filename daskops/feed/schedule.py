@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskops.columns import chunks
+from daskops.columns import tree
 from daskops.compute.random_generators import Seed
 from daskops.graph.block_getter import in_windows
 from daskops.graph.partitioning import Partitioning
@@ -173,7 +173,7 @@ def _rehearsed(partitioning: Partitioning, epoch: Epoch, lengths: Sequence[NDArr
     pool = lengths[0][:0]
     counts = []
     for window in schedule.windows:
-        parts = (chunks.take(lengths[block], schedule.share[block]) for block in window)
+        parts = (tree.take(lengths[block], schedule.share[block]) for block in window)
         pool = np.concatenate([pool, *parts])
         dealt = schedule.deal(len(pool), pool.view)
         counts.append((len(dealt.sizes), dealt.sizes.sum()))

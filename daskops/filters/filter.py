@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskops.columns.arrow import array_rows as arrow_rows
+from daskops.columns import tree
 from daskops.columns.arrow.nested_types import Path, array_at, numbers, storage_type
 from daskops.columns.dotted_paths import dotted_names, find_path, no_such_column
 from daskops.columns.errors import UnusableType
@@ -54,21 +54,18 @@ Filters: TypeAlias = pc.Expression | Sequence[Sequence[object]]
 
 class Filter:
     def __init__(self, filters: object) -> None:
-        self._steps: list[Step] = []
-        # One that names columns by number cannot be read, and is left to pyarrow whole.
-        self._unread: pc.Expression | None = None
         is_expression = isinstance(filters, pc.Expression)
         try:
             read = filter_steps.of_expression if is_expression else filter_steps.of_tuples
-            self._steps = read(filters)  # type: ignore[arg-type]
+            steps = read(filters)  # type: ignore[arg-type]
         except (TypeError, ValueError, LookupError, OverflowError, NotImplementedError) as error:
-            if not (is_expression and isinstance(error, pa.ArrowNotImplementedError)):
-                raise ValueError(
-                    "filters must be a pyarrow.compute expression, or a list of tuples such as "
-                    f"[('run', '>=', 7)], not {filters!r:.200} ({error})"
-                ) from None
-            self._unread = filters
-        is_read = self._unread is None
+            raise ValueError(
+                "filters must be a pyarrow.compute expression, or a list of tuples such as "
+                f"[('run', '>=', 7)], not {filters!r:.200} ({error})"
+            ) from None
+        self._steps: list[Step] = steps or []
+        is_read = steps is not None
+        self._unread: pc.Expression | None = None if is_read else filters
         self._token = sha256(pickle.dumps(self._steps)).hexdigest() if is_read else uuid.uuid4().hex
         fields = (step.path for step in self._steps if isinstance(step, Field))
         self.paths = list(dict.fromkeys(fields))
@@ -131,7 +128,7 @@ class Filter:
         waiting = deque(filter_steps.conjuncts_of(self._steps))
         failures = 0
         while waiting:
-            left = [arrow_rows.take(column, rows) for column in columns]
+            left = [tree.take(column, rows) for column in columns]
             part = waiting.popleft()
             try:
                 rows = rows[numbers(self._truths(part, schema, left, len(rows)))[0]]

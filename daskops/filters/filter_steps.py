@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import pyarrow as pa
@@ -62,7 +63,11 @@ def _comparison(name: str | Sequence[str], operator: str, value: object) -> Iter
     if operator not in _OPERATORS:
         raise ValueError(f"{operator!r} is not one of {', '.join(_OPERATORS)}, in and not in")
     if isinstance(value, pc.Expression):
-        yield from of_expression(value)
+        if (steps := of_expression(value)) is None:
+            raise ValueError(
+                f"{value} cannot stand in a tuple; make the whole filter an expression"
+            )
+        yield from steps
     elif isinstance(value, WrittenNumber):
         yield Literal(pa.scalar(float(value)), as_scalar(Decimal(value.text)))
     else:
@@ -104,17 +109,11 @@ def _call(function: str, arity: int, options: pa.Array | None) -> Step:
     if function == "is_in" and options is not None:
         values = options.field("value_set")[0].values
         return Members(values, skips_nulls=bool(options.field("null_matching_behavior")[0].as_py()))
-    if function != "cast" and pc.get_function(function).kind != "scalar":
-        raise ValueError(f"{function} does not give a result for each row from that row alone")
     return ArrowCall(function, arity, None if options is None else _serialized(options))
 
 
-def of_expression(expression: pc.Expression) -> list[Step]:
-    """Raises ArrowNotImplementedError for one that pyarrow cannot pickle.
-
-    An expression has no accessors, so it is read in the form in which it is pickled: an IPC file
-    whose metadata lists the tree, depth first, and whose columns hold the literals and options.
-    """
+def _unpickled(expression: pc.Expression) -> list[Step]:
+    """An IPC file's metadata lists the tree, depth first, and its columns hold the constants."""
     reader = pa.ipc.open_file(expression.__reduce__()[1][0])
     constants = reader.get_batch(0).columns
     entries = metadata_entries(reader.schema)
@@ -140,6 +139,42 @@ def of_expression(expression: pc.Expression) -> list[Step]:
         else:
             raise pa.ArrowNotImplementedError(f"an expression holds a {key!r}")
         arities[-1] += 1
+    return steps
+
+
+@cache
+def _is_pickle_understood() -> bool:
+    """Whether an expression with every kind of entry is read as it was built."""
+    is_null = pc.field("a", "b").is_null(nan_is_null=True)
+    *first, members, last = _unpickled((is_null | (pc.field("c") < 1)) & pc.field("d").isin([2]))
+    options = first[1].options if isinstance(first[1], ArrowCall) else None
+    expected = [
+        *(Field(("a", "b")), ArrowCall("is_null", 1, options)),
+        *(Field(("c",)), Literal(as_scalar(1)), ArrowCall("less", 2), ArrowCall("or_kleene", 2)),
+        Field(("d",)),
+    ]
+    return (
+        (first, last) == (expected, ArrowCall("and_kleene", 2))
+        and pc.FunctionOptions.deserialize(options) == pc.NullOptions(nan_is_null=True)
+        and isinstance(members, Members)
+        and members.of_type(pa.int64()).to_pylist() == [2]
+    )
+
+
+def of_expression(expression: pc.Expression) -> list[Step] | None:
+    """None if it cannot be taken apart. pyarrow then evaluates it whole, and nothing is pruned.
+
+    An expression has no accessors. Its documented form, Substrait, lacks comparisons of unsigned
+    integers, nanoseconds and most functions. So its pickle is read, whose form is not promised.
+    That is trusted only if a known expression comes out right.
+    """
+    try:
+        steps = _unpickled(expression) if _is_pickle_understood() else None
+    except Exception:  # it names columns by number, or pyarrow has changed the form in any way
+        return None
+    for name in {step.function for step in steps or () if isinstance(step, ArrowCall)} - {"cast"}:
+        if pc.get_function(name).kind != "scalar":
+            raise ValueError(f"{name} does not give a result for each row from that row alone")
     return steps
 
 

@@ -13,10 +13,11 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns import chunks, tree
+from daskops.columns import tree
 from daskops.columns.arrow.nested_types import Path, field_at
 from daskops.columns.errors import counting_rows_from, naming
 from daskops.columns.tree import Column
+from daskops.columns.weights import row_bytes
 from daskops.filters.bounds import Bounds
 from daskops.formats.limits import Limits
 from daskops.formats.stored.arrow_buffers import observed_shape, unpack_levels
@@ -112,11 +113,11 @@ class ColumnReader(ABC):
         depth = 0 if self.layout is None else len(self.layout.levels)
         for array in self.outlines(handle, group):
             if self.layout is None:
-                sizes.append(chunks.row_bytes(array))
+                sizes.append(row_bytes(array))
                 continue
             with counting_rows_from(first_row):
                 levels = unpack_levels(array, self.layout, depth)
-            sizes.append(tree.row_bytes(tree.of_lengths(levels), value_bytes))
+            sizes.append(row_bytes(tree.of_lengths(levels), value_bytes))
             edges = np.arange(len(array) + 1)
             by_row = np.zeros((len(array), depth), np.int64)
             for column, level in enumerate(levels):

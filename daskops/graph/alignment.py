@@ -6,8 +6,8 @@ from itertools import pairwise
 import dask.array as da
 import numpy as np
 
-from daskops.columns import chunks
-from daskops.columns.chunks import Chunk
+from daskops.columns import tree
+from daskops.columns.tree import Chunk
 from daskops.graph import streams
 from daskops.graph.entries import (
     Dense,
@@ -38,7 +38,7 @@ def check_size(found: int, expected: int, what: str) -> None:
 
 
 def _checked(chunk: Chunk, size: int, what: str) -> Chunk:
-    check_size(chunks.count_rows(chunk), size, what)
+    check_size(tree.count_rows(chunk), size, what)
     return chunk
 
 

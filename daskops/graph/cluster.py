@@ -1,12 +1,15 @@
 """Find out early whether the current scheduler can run daskops, and what its workers can hold."""
 
+import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import dask
+import dask.threaded
 
 from daskops.version import __version__
 
@@ -16,8 +19,11 @@ if TYPE_CHECKING:
 _checked: "WeakSet[Client]" = WeakSet()
 
 
-def current_client() -> "Client | None":
-    """The client that `compute` would use, if it is one that can be waited for."""
+# The pool of threads and the client that this process got from its parent, until it has left them.
+_inherited: list[tuple[object, "Client | None"]] = []
+
+
+def _client() -> "Client | None":
     if "distributed" not in sys.modules:
         return None
     from distributed import Client
@@ -32,6 +38,37 @@ def current_client() -> "Client | None":
     except ValueError:
         return None
     return client if not client.asynchronous and client.status == "running" else None
+
+
+def _note_parents_scheduler() -> None:
+    _inherited[:] = [(dask.config.get("pool", None), _client())]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_parents_scheduler)
+
+
+def leave_parents_scheduler() -> None:
+    """Let daskops compute in a forked child, such as a worker of PyTorch's DataLoader.
+
+    The child inherits Dask's pools, and perhaps a client, but none of their threads. Work that is
+    handed to either would wait for ever. They are dropped only once the child uses daskops, so
+    nothing changes in any other child.
+    """
+    for pool, client in _inherited[:]:
+        dask.threaded.default_pool = None  # Dask makes new ones when it is asked
+        dask.threaded.pools.clear()
+        if isinstance(pool, ThreadPoolExecutor) and dask.config.get("pool", None) is pool:
+            dask.config.set(pool=None)
+        if client is not None and _client() is client:
+            dask.config.set(scheduler="threads")
+        _inherited.clear()
+
+
+def current_client() -> "Client | None":
+    """The client that `compute` would use, if it is one that can be waited for."""
+    leave_parents_scheduler()
+    return _client()
 
 
 def _make_probe() -> Callable[[], str | None]:

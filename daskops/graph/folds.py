@@ -5,7 +5,7 @@ from typing import Any
 
 from dask.task_spec import GraphNode, Task, TaskRef
 
-from daskops.columns import chunks
+from daskops.columns import tree
 from daskops.graph import streams
 from daskops.graph.streams import Exchange, Exchanged, Stream
 
@@ -37,8 +37,8 @@ def folded(label: str, merge: Callable[..., Any], stream: Stream) -> Stream:
     return stream if stream.count == 1 else streams.exchanged(_Fold(label, merge, 8), stream)
 
 
-def _concatenated(*blocks: chunks.Chunk) -> chunks.Chunk:
-    return chunks.concat(blocks)
+def _concatenated(*blocks: tree.Chunk) -> tree.Chunk:
+    return tree.concat(blocks)
 
 
 def gathered(summaries: Stream) -> Stream:

@@ -8,9 +8,8 @@ import numpy as np
 from dask.task_spec import GraphNode, Task, TaskRef
 from dask.tokenize import tokenize
 
-from daskops.columns import chunks
-from daskops.columns.chunks import Chunk
-from daskops.columns.tree import Selector
+from daskops.columns import tree
+from daskops.columns.tree import Chunk, Selector
 from daskops.graph import streams
 from daskops.graph.streams import Exchange, Exchanged, Stream
 from daskops.kernels.block_cuts import Counts
@@ -45,7 +44,7 @@ class BlockParts(NamedTuple):
 
 
 def _require_size(part: Part, chunk: Chunk) -> None:
-    if (found := chunks.count_rows(chunk)) != part.size:
+    if (found := tree.count_rows(chunk)) != part.size:
         raise ValueError(
             f"a block had {part.size} entries when its size was computed and has {found} now; "
             "persist() a list that depends on random numbers or on changing data"
@@ -58,13 +57,13 @@ def _cut_out(part: Part | None, chunk: Chunk, may_be_view: bool = False) -> Chun
     _require_size(part, chunk)
     if may_be_view and isinstance(chunk, np.ndarray) and isinstance(part.selector, slice):
         return chunk[part.selector]
-    return chunks.take(chunk, part.selector)
+    return tree.take(chunk, part.selector)
 
 
 def _assemble(recipe: BlockParts, *given: Chunk) -> Chunk:
     will_be_copied = len(given) > 1
     parts = [_cut_out(part, chunk, will_be_copied) for part, chunk in zip(recipe.parts, given)]
-    return chunks.renumbered(chunks.take(chunks.concat(parts), recipe.order), recipe.first_row)
+    return tree.renumbered(tree.take(tree.concat(parts), recipe.order), recipe.first_row)
 
 
 def _side_by_side(recipe: BlockParts, *given: Chunk) -> list[tuple[Chunk, Any]]:
@@ -176,7 +175,7 @@ class _Chain(Exchange):
         keys = [(stream.name, i) for stream in inputs for i in range(stream.count)]
         firsts = [None] * len(keys) if self._sizes is None else accumulate(self._sizes, initial=0)
         return {
-            (name, i): Task((name, i), chunks.renumbered, TaskRef(key), first)
+            (name, i): Task((name, i), tree.renumbered, TaskRef(key), first)
             for i, (key, first) in enumerate(zip(keys, firsts))
         }
 

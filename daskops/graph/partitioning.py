@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from dask.tokenize import tokenize
 
-from daskops.columns import chunks
+from daskops.columns import tree
 from daskops.graph import streams
 from daskops.graph.computation import collect
 from daskops.graph.gather import BlockParts, Gather, Part, recutting
@@ -61,7 +61,7 @@ class Partitioning:
         """That of a stream whose blocks have these sizes, or unknown ones."""
         if sizes is not None:
             return cls.known(sizes, blocksize)
-        return cls.unknown(streams.apply("count-rows", chunks.count_rows, stream), blocksize)
+        return cls.unknown(streams.apply("count-rows", tree.count_rows, stream), blocksize)
 
     def with_sizes(self, sizes: Sequence[int]) -> "Partitioning":
         return Partitioning.known(sizes, self.blocksize)
@@ -74,7 +74,7 @@ class Partitioning:
             sizes=self.sizes,
             most_rows=self.most_rows,
             identity=self.identity,
-            _counter=streams.apply("count-rows", chunks.count_rows, stream),
+            _counter=streams.apply("count-rows", tree.count_rows, stream),
             _findings=self._findings,
         )
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskops.columns import chunks
-from daskops.columns.chunks import Chunk
+from daskops.columns import tree
+from daskops.columns.tree import Chunk
 from daskops.graph import streams
 from daskops.graph.alignment import check_size
 from daskops.graph.gather import BlockParts, Gather, Part
@@ -117,8 +117,8 @@ def count_kept(selection: Selection, size: int | None = None) -> int:
 
 
 def _filter(chunk: Chunk, selection: Selection) -> Chunk:
-    check_size(selection.size, chunks.count_rows(chunk), "the mask")
-    return chunks.renumbered(chunks.take(chunk, selection.rows), None)
+    check_size(selection.size, tree.count_rows(chunk), "the mask")
+    return tree.renumbered(tree.take(chunk, selection.rows), None)
 
 
 def _filtered(stream: Stream, selections: Stream) -> Stream:

@@ -12,7 +12,7 @@ from typing import Any
 
 from dask.task_spec import GraphNode
 
-from daskops.columns import chunks
+from daskops.columns import tree
 from daskops.graph import streams
 from daskops.graph.alignment import check_size
 from daskops.graph.cluster import current_client
@@ -38,7 +38,7 @@ class _Shuffle(Exchange):
 
 def _addressed(bundle: Bundle, destinations: NDArray) -> Bundle:
     for chunk in bundle:
-        check_size(len(destinations), chunks.count_rows(chunk), "the key")
+        check_size(len(destinations), tree.count_rows(chunk), "the key")
     return Bundle((bundle, destinations))
 
 

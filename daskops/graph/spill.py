@@ -16,6 +16,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import dask
@@ -101,7 +102,21 @@ def _remove_after_failure(graph: Any, state: dict[str, Any], has_failed: bool) -
                 folder.remove()
 
 
-_CLEANER = Callback(finish=_remove_after_failure)
+_HOOKS = None, None, None, None, _remove_after_failure  # in the order of `dask.callbacks`
+_IN_GRAPHS: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _stop_cleaning_up() -> None:
+    # The set is replaced, since a finalizer may run while Dask goes through it.
+    if not list(_IN_GRAPHS) and _HOOKS in Callback.active:
+        Callback.active = Callback.active - {_HOOKS}
+
+
+def _clean_up_for(part_of_graph: object) -> None:
+    """Have Dask's local schedulers report failures, but only while a graph with folders lives."""
+    _IN_GRAPHS.add(part_of_graph)
+    weakref.finalize(part_of_graph, _stop_cleaning_up)
+    Callback.active.add(_HOOKS)
 
 
 @contextmanager
@@ -181,8 +196,8 @@ class Parking(Exchange):
 
     def tasks(self, name: str, inputs: Sequence[Stream]) -> dict[Any, GraphNode]:
         # No task makes the folder, since Dask might run that last, and hold the blocks till then.
-        _CLEANER.register()
         folder, source = _name_folder(_parent(), os.getpid()), inputs[0].name
+        _clean_up_for(folder)
         keys = [(name, i) for i in range(self.count)]
         return {key: Task(key, _park, key[1], folder, TaskRef((source, key[1]))) for key in keys}
 
@@ -235,8 +250,9 @@ def _receive(folder: Folder, destination: int, sources: int, no_rows: Bundle) ->
 def spill_tasks(
     name: str, sources: Sequence[Any], count: int, no_rows: Bundle
 ) -> dict[Any, GraphNode]:
-    _CLEANER.register()
-    folder = Task(f"spill-folder-{name}", _name_folder, _parent(), os.getpid())
+    name_folder = partial(_name_folder, _parent(), os.getpid())
+    _clean_up_for(name_folder)
+    folder = Task(f"spill-folder-{name}", name_folder)
     made = Task(f"make-folder-{name}", _make_folder, folder.ref())
     sends = [
         Task((f"send-{name}", i), _send, made.ref(), i, count, TaskRef(key), no_rows)

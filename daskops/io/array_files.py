@@ -27,7 +27,6 @@ _MOST_FILES_LOOKED_INTO = 8
 _SIDECARS = re.compile(
     r"\.(xml|hdr|csv|tsv|jsonl|cfg|conf|meta|info|sigmf-collection)$", re.IGNORECASE
 )
-_BACKUPS = re.compile(r"(\.(bak|old|orig)|~)$", re.IGNORECASE)
 _NUMBERED = re.compile(r"(0|[1-9][0-9]*)\.npy")
 
 
@@ -62,10 +61,11 @@ def _without_leftovers(files: list[File]) -> list[File]:
     paths = {file.path for file in files}
     finished = []
     for file in files:
-        original = registry.LEFTOVERS.sub("", file.path)
-        if original == file.path:
+        suffix = registry.leftover_suffix(file.path)
+        original = file.path[: len(file.path) - len(suffix)]
+        if not suffix:
             finished.append(file)
-        elif not (original in paths or _is_sidecar(original) or _BACKUPS.search(file.path)):
+        elif not (original in paths or _is_sidecar(original) or suffix in registry.BACKUPS):
             raise ValueError(
                 f"{file.label}: it is not a finished file; finish or remove it, or name the other "
                 "files with a glob"

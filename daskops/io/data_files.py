@@ -15,15 +15,21 @@ from daskops.columns.type_inference import unify_fields
 from daskops.formats.format import Format
 from daskops.formats.source import opened
 from daskops.io import hive
-from daskops.io.registry import FORMATS, LEFTOVERS, NOTES, by_content, by_suffix, require_not_other
+from daskops.io.registry import (
+    DOWNLOADS,
+    FORMATS,
+    NOTES,
+    by_content,
+    by_suffix,
+    leftover_suffix,
+    require_not_other,
+)
 from daskops.storage import footers, lakes, manifest
 from daskops.storage.concurrent_requests import overlapped
 from daskops.storage.locations import Locations, StorageOptions
 from daskops.storage.path_listings import Listing, list_paths
 from daskops.storage.store import File
 
-# Other leftovers are a writer's drafts and an editor's backups, whose rows are not the table's.
-_DOWNLOADS = ".part", ".partial", ".crdownload", ".incomplete"
 # Hive, Trino, Athena and Redshift write parts with no suffix.
 _NUMBERED_PART = re.compile(r"(part[-_])?\d{4,}[\w-]*")
 # These wrote `key=NULL` for a null key.
@@ -50,9 +56,9 @@ def _require_no_rows_lost(file: File, beside: set[str]) -> None:
     if suffix and stem in beside:
         return
     inner = by_suffix(stem)
-    if suffix.lower() in _DOWNLOADS:
+    if suffix.lower() in DOWNLOADS:
         raise ValueError(f"{file.label} is an unfinished download; finish it, or remove it")
-    if inner and inner.opener and not LEFTOVERS.search(suffix):
+    if inner and inner.opener and not leftover_suffix(suffix):
         raise ValueError(
             f"{file.label} stands for a file that is not there; unpack it if it is compressed as "
             "a whole, or else fetch that file, or remove this one"
@@ -67,7 +73,7 @@ def _is_data(file: File, wanted: Format | None, beside: set[str]) -> bool:
         return True
     if NOTES.search(file.path):
         return False
-    if file.size and not LEFTOVERS.search(file.path):
+    if file.size and not leftover_suffix(file.path):
         with opened(file) as handle:
             found = by_content(handle) or named
             if wanted and found and found.opener and found is not wanted:

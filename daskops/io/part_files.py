@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskops.columns.arrow import array_rows as arrow_rows
+from daskops.columns import tree
 from daskops.columns.arrow.encodings import TooManyCategories
 from daskops.columns.arrow.nested_types import is_list, level_of, storage_of, storage_type
 from daskops.columns.dotted_paths import no_such_column
@@ -85,7 +85,7 @@ class _PartWriter(NamedTuple):
         sizes = {}
         for folder, rows in _rows_by_folder(dict(zip(self.keys, bundle[count:]))):
             part = Bundle(
-                array if len(rows) == len(array) else arrow_rows.take(array, rows)
+                array if len(rows) == len(array) else tree.take(array, rows)
                 for array in bundle[:count]
             )
             sizes[f"{folder}/{name}"] = self.write(f"{folder}/{name}", part)

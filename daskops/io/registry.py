@@ -54,9 +54,9 @@ NOTES = re.compile(
     r"|(^|/)(readme|license|notice|success)$|_\$folder\$$",
     re.IGNORECASE,
 )
-LEFTOVERS = re.compile(
-    r"(\.(tmp|temp|bak|old|orig|part|partial|crdownload|incomplete)|~)$", re.IGNORECASE
-)
+DOWNLOADS = ".part", ".partial", ".crdownload", ".incomplete"
+BACKUPS = ".bak", ".old", ".orig", "~"
+_LEFTOVERS = (*DOWNLOADS, *BACKUPS, ".tmp", ".temp")
 _UNREADABLE = {
     (b"FEA1",): "Feather 1, which is not read; save it again with pyarrow.feather",
     (b"<!DOCTYPE", b"<!doctype", b"<html"): "a web page, not the file itself",
@@ -69,6 +69,11 @@ _UNREADABLE = {
 def by_suffix(path: str) -> Format | None:
     suffix = posixpath.splitext(path)[1].lower()
     return next((format for format in FORMATS.values() if suffix in format.suffixes), None)
+
+
+def leftover_suffix(path: str) -> str:
+    """The ending that marks a download, a backup or a writer's draft; empty if it has none."""
+    return next((suffix for suffix in _LEFTOVERS if path.lower().endswith(suffix)), "")
 
 
 def _first_bytes(handle: OpenFile) -> bytes:

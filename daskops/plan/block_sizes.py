@@ -7,7 +7,8 @@ from itertools import count, pairwise
 import numpy as np
 
 from daskops import settings
-from daskops.columns.types import fixed_row_bytes, holds_numbers
+from daskops.columns.types import holds_numbers
+from daskops.columns.weights import fixed_row_bytes
 from daskops.graph import computation, streams
 from daskops.graph.computation import collect
 from daskops.graph.partitioning import Partitioning, Repartition, recut

@@ -14,11 +14,12 @@ import numpy as np
 import pyarrow as pa
 
 from daskops import settings
-from daskops.columns.arrow import array_rows as arrow_rows
+from daskops.columns import tree
 from daskops.columns.errors import naming_misfits
 from daskops.columns.lossless.python_values import is_pandas, to_array, to_chunks
 from daskops.columns.tree import Leaf
 from daskops.columns.types import ArrowType, NumpyType, arrow_entry_type
+from daskops.columns.weights import row_bytes
 from daskops.graph import streams
 from daskops.graph.alignment import checked, line_up
 from daskops.graph.entries import (
@@ -117,7 +118,7 @@ def _as_entry(name: str, constant: Constant) -> pa.Array:
 
 
 def _repeated(count: int, entry: pa.Array) -> pa.Array:
-    return arrow_rows.take(entry, np.zeros(count, np.int64))
+    return tree.take(entry, np.zeros(count, np.int64))
 
 
 def _constant_column(name: str, entry: pa.Array, partitioning: Partitioning) -> LazyColumn:
@@ -159,7 +160,7 @@ def _partitioning_for(arrays: Sequence[Value], blocksize: int) -> Partitioning:
         if rows.sizes is None:
             return replace(rows, blocksize=blocksize)
         return Partitioning.known(without_empty(rows.sizes), blocksize)
-    edges = cut_rows(memory_columns.row_weights(arrays), blocksize)
+    edges = cut_rows(row_bytes(tuple(arrays)), blocksize)
     return Partitioning.known(np.diff(edges).tolist(), blocksize)
 
 

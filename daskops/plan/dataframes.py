@@ -8,7 +8,7 @@ import pyarrow as pa
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias
 
-from daskops.columns.arrow import array_rows as arrow_rows
+from daskops.columns import tree
 from daskops.columns.arrow.encodings import joinable
 from daskops.columns.arrow.nested_types import conform, has_values, leaves_of, storage_type
 from daskops.columns.errors import naming, naming_misfits
@@ -77,7 +77,8 @@ def _as_columns(number: int, partition: Any, labels: Sequence[object] | None = N
 
 def _column(number: int, columns: Any, label: object, field: pa.Field | None = None) -> pa.Array:
     with naming_misfits(f"partition {number} of the column {str(label)!r}"):
-        return arrow_rows.concat([to_array(columns[label], None if field is None else field.type)])
+        array = to_array(columns[label], None if field is None else field.type)
+        return tree.take(array, slice(None))  # a copy, which holds no other partition's rows
 
 
 def _is_typed(arrow_type: pa.DataType) -> bool:

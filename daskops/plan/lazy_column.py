@@ -22,13 +22,13 @@ from daskops.columns.types import (
     StructType,
     arrow_field,
     depth_of,
-    fixed_row_bytes,
     holds_numbers,
     innermost,
     is_held_alike,
     item_at,
     with_item,
 )
+from daskops.columns.weights import fixed_row_bytes, row_bytes
 from daskops.formats.stored.list_options import ListOptions
 from daskops.formats.stored.stored_rows import Target, as_column
 from daskops.graph import streams
@@ -226,8 +226,8 @@ class LazyColumn:
             return fixed
         if holds_numbers(self.type) and not self.list_type.dtype.hasobject:
             size = self.list_type.leaf.value_bytes
-            return streams.apply("weigh", tree.row_bytes, self.blocks.structure, value_bytes=size)
-        return streams.apply("weigh", tree.row_bytes, self.blocks.values)
+            return streams.apply("weigh", row_bytes, self.blocks.structure, value_bytes=size)
+        return streams.apply("weigh", row_bytes, self.blocks.values)
 
     def held_in(self, values: Stream, keeps_counts: bool) -> "LazyColumn":
         """The same column, from a stream that has its rows ready."""

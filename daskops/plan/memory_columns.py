@@ -7,18 +7,17 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns import chunks, tree
-from daskops.columns.arrow import array_rows as arrow_rows
+from daskops.columns import tree
 from daskops.columns.errors import naming
 from daskops.columns.metadata import Metadata
-from daskops.columns.tree import Column, Leaf, List, Struct
+from daskops.columns.tree import Column, List, Struct
 from daskops.columns.type_inference import type_of
 from daskops.columns.types import ColumnType, ListType
+from daskops.columns.weights import row_bytes
 from daskops.formats.stored.arrow_lists import ArrowLists, shape_in, stored_block
 from daskops.formats.stored.list_options import ListOptions
 from daskops.formats.stored.stored_rows import StoredBlock, Target, as_column
 from daskops.graph import streams
-from daskops.graph.entries import Dense
 from daskops.graph.partitioning import Partitioning
 from daskops.kernels.block_cuts import cut_rows
 from daskops.kernels.ndarrays import NDArray, PartialShape
@@ -44,7 +43,7 @@ def _with_arrays_copied(column: Column) -> Column:
     if isinstance(column, Struct):
         return replace(column, fields={n: _with_arrays_copied(f) for n, f in column.fields.items()})
     is_arrow = isinstance(column.values, pa.Array)
-    return Leaf(arrow_rows.concat([column.values]), origin=column.origin) if is_arrow else column
+    return replace(tree.take(column, slice(None)), origin=column.origin) if is_arrow else column
 
 
 def _as_lists(data: pa.ChunkedArray, field: pa.Field, options: ListOptions) -> ArrowLists:
@@ -90,23 +89,12 @@ def of_arrow(data: pa.ChunkedArray, field: pa.Field, edges: Sequence[int]) -> La
     return LazyColumn(_ArrowData(data, field, edges))
 
 
-def row_weights(columns: Sequence[pa.ChunkedArray | Dense]) -> NDArray:
-    """What each row weighs in all of these columns."""
-    total = np.zeros(len(columns[0]))
-    for column in columns:
-        if isinstance(column, pa.ChunkedArray):
-            total += np.concatenate([[], *map(chunks.row_bytes, column.chunks)])
-        else:
-            total += chunks.row_bytes(column)
-    return total
-
-
 def _list_weights(data: pa.ChunkedArray, field: pa.Field, options: ListOptions) -> NDArray:
     lists = _as_lists(data, field, options)
     target = lists.target
     assert isinstance(target.type, ListType)
     whole = lists.stored(stored_block(data, LABEL, field.name, 0, len(data)))
-    return tree.row_bytes(as_column(whole, target, lengths_only=True), target.type.leaf.value_bytes)
+    return row_bytes(as_column(whole, target, lengths_only=True), target.type.leaf.value_bytes)
 
 
 def frame_of_arrow(
@@ -120,13 +108,11 @@ def frame_of_arrow(
         twice = next(name for name in names if names.count(name) > 1)
         raise ValueError(f"{names.count(twice)} columns are named {twice!r}")
     columns = list(zip(table.columns, table.schema))
-    weights = np.zeros(len(table))
+    total = np.zeros(len(table))
     for data, field in columns:
         is_list = field.name in options
-        weights += (
-            _list_weights(data, field, options[field.name]) if is_list else row_weights([data])
-        )
-    edges = cut_rows(weights, blocksize).tolist()
+        total += _list_weights(data, field, options[field.name]) if is_list else row_bytes(data)
+    edges = cut_rows(total, blocksize).tolist()
     return Frame(
         partitioning=Partitioning.known(np.diff(edges).tolist(), blocksize),
         columns={field.name: of_arrow(data, field, edges) for data, field in columns},

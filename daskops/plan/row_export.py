@@ -6,13 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from daskops.columns import bridge, chunks, tree
+from daskops.columns import bridge, tree
 from daskops.columns.arrow.encodings import TooManyCategories, joinable, trimmed, with_wide_indices
 from daskops.columns.arrow.nested_types import conform
-from daskops.columns.chunks import Chunk
 from daskops.columns.null_marks import numbers_in
 from daskops.columns.numpy_entries import numpy_type, to_numpy
-from daskops.columns.tree import Column, Leaf
+from daskops.columns.tree import Chunk, Column, Leaf
 from daskops.columns.types import NumpyType
 from daskops.graph import selections, streams
 from daskops.graph.block_getter import BlockGetter, in_windows, one_by_one
@@ -92,14 +91,14 @@ def as_batches(bundle: Bundle, schema: pa.Schema) -> list[pa.RecordBatch]:
     try:
         return [as_batch(bundle, schema)]
     except TooManyCategories:
-        if (half := chunks.count_rows(bundle) // 2) == 0:
+        if (half := tree.count_rows(bundle) // 2) == 0:
             raise
-    halves = (chunks.take(bundle, rows) for rows in (slice(half), slice(half, None)))
+    halves = (tree.take(bundle, rows) for rows in (slice(half), slice(half, None)))
     return [batch for part in halves for batch in as_batches(_wholly_trimmed(part), schema)]
 
 
 def _first_rows(chunk: Chunk, count: int) -> Chunk:
-    return chunks.take(chunk, slice(0, count)) if chunks.count_rows(chunk) > count else chunk
+    return tree.take(chunk, slice(0, count)) if tree.count_rows(chunk) > count else chunk
 
 
 def _chunks(stream: Stream, partitioning: Partitioning, count: int | None) -> list[Chunk]:
@@ -113,7 +112,7 @@ def _chunks(stream: Stream, partitioning: Partitioning, count: int | None) -> li
     found = []
     for block in one_by_one(streams.apply("head", _first_rows, stream, count=count)):
         found.append(_first_rows(block, count))
-        count -= chunks.count_rows(found[-1])
+        count -= tree.count_rows(found[-1])
         if not count:
             break
     return found

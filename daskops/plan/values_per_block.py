@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
-from daskops.columns import chunks, tree
+from daskops.columns import tree
 from daskops.columns.tree import Column
 from daskops.graph import streams
 from daskops.graph.computation import collect
@@ -17,7 +17,7 @@ LevelCounts = tuple[Counts, ...]
 
 
 def _rows_and_values(lists: Column) -> tuple[int, ...]:
-    return chunks.count_rows(lists), *tree.value_counts(lists)
+    return tree.count_rows(lists), *tree.value_counts(lists)
 
 
 class ValueCounts:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns import chunks, tree
+from daskops.columns import tree
 from daskops.columns.arrow.equality import first_of_each, hash_columns
 from daskops.columns.null_marks import numbers_in, widened
 from daskops.columns.tree import Column, Leaf
@@ -34,7 +34,7 @@ def _candidates(block: int, *columns: pa.Array) -> Bundle:
     """
     hashes = hash_columns(columns)
     rows = np.flatnonzero(first_of_each(columns, hashes))
-    kept = chunks.take(Bundle(columns), None if len(rows) == len(hashes) else rows)
+    kept = tree.take(Bundle(columns), None if len(rows) == len(hashes) else rows)
     return Bundle((hashes[rows], rows + (block << _ROW_BITS), *kept))
 
 

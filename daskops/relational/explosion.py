@@ -8,7 +8,8 @@ import numpy as np
 
 from daskops.columns import tree
 from daskops.columns.tree import Column, List
-from daskops.columns.types import ColumnType, ListType, fixed_row_bytes
+from daskops.columns.types import ColumnType, ListType
+from daskops.columns.weights import fixed_row_bytes
 from daskops.compute import lengths
 from daskops.graph import streams
 from daskops.graph.streams import Stream

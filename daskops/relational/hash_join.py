@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from daskops import settings
-from daskops.columns import chunks, tree
+from daskops.columns import tree
 from daskops.columns.arrow.nested_types import storage_type
 from daskops.columns.arrow.tensor_types import extension_of
 from daskops.columns.tree import Column, List
-from daskops.columns.types import ColumnType, ListType, fixed_row_bytes
+from daskops.columns.types import ColumnType, ListType
+from daskops.columns.weights import fixed_row_bytes
 from daskops.filters.comparisons import as_equal_values
 from daskops.filters.literals import computable
 from daskops.graph import selections, streams
@@ -203,7 +204,7 @@ def join(left: Frame, right: Frame, on: Sequence[str], how: How, suffix: str) ->
         block_sizes.row_bytes(right.partitioning, carried),
         *(right.columns[n].arrow() for n in on),
     ]
-    row_weights, *keys = chunks.concat(collect(streams.bundle("keys", parts)))
+    row_weights, *keys = tree.concat(collect(streams.bundle("keys", parts)))
     index = KeyIndex(_as_left_keys(keys, types))
     shared = streams.from_objects("index", [index])
     groups = streams.apply("find-keys", _groups, shared, *(left.columns[n].arrow() for n in on))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns.arrow import array_rows as arrow_rows
+from daskops.columns import tree
 from daskops.columns.arrow.equality import first_of_each, hash_columns, rows_are_equal
 from daskops.columns.arrow.nested_types import nulls_of, number_dtype, numbers
 from daskops.columns.arrow.sort_keys import Keys
@@ -64,7 +64,7 @@ def _distinct(keys: Keys) -> tuple[_Distinct, int]:
     next_alike = np.full(len(rows), NOT_FOUND)
     alike = np.flatnonzero(words[1:] == words[:-1])
     next_alike[alike] = alike + 1
-    taken = [arrow_rows.take(column, rows) for column in keys]
+    taken = [tree.take(column, rows) for column in keys]
     return _Distinct(hash_functions.table_of(words), taken, next_alike), len(rows)
 
 

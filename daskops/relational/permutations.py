@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns import chunks, types
+from daskops.columns import tree, types
 from daskops.columns.arrow.nested_types import from_numbers
 from daskops.columns.arrow.sort_keys import order_of
 from daskops.compute.random_generators import Seed, seed_words
@@ -37,9 +37,9 @@ def _in_order(
     place: tuple[int, int], arrived: Bundle, contents: int, descending: Sequence[bool]
 ) -> Bundle:
     first_row, size = place
-    check_size(chunks.count_rows(arrived), size, "the key, which has changed since it was counted,")
+    check_size(tree.count_rows(arrived), size, "the key, which has changed since it was counted,")
     order = order_of(arrived[contents:], descending)
-    return chunks.renumbered(chunks.take(Bundle(arrived[:contents]), order), first_row)
+    return tree.renumbered(tree.take(Bundle(arrived[:contents]), order), first_row)
 
 
 def reordered(

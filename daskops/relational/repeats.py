@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskops.columns import chunks, tree
-from daskops.columns.chunks import Chunk
+from daskops.columns import tree
+from daskops.columns.tree import Chunk
 from daskops.graph import streams
 from daskops.graph.computation import collect
 from daskops.graph.gather import BlockParts, Gather, Part
@@ -81,7 +81,7 @@ def _repeated(chunk: Chunk, copies: Copies) -> Chunk:
     if isinstance(chunk, tree.Leaf) and isinstance(chunk.values, np.ndarray):
         is_null = None if chunk.is_null is None else repeat(chunk.is_null, copies.counts)
         return tree.Leaf(repeat(chunk.values, copies.counts), is_null)
-    return chunks.take(chunk, repeat(np.arange(len(copies.counts)), copies.counts))
+    return tree.take(chunk, repeat(np.arange(len(copies.counts)), copies.counts))
 
 
 class Repetition:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from daskops.columns import chunks, tree
+from daskops.columns import tree
 from daskops.columns.origin import Origin
 from daskops.columns.tree import Column, List, Runs
 from daskops.columns.types import ColumnType, ListType
@@ -60,7 +60,7 @@ def _cut(first_row: int, lists: List, windows: Windows) -> Column:
 
 
 def _repeated(first_row: int, column: Column, windows: Windows) -> Column:
-    return chunks.renumbered(tree.take(column, windows.rows), first_row)
+    return tree.renumbered(tree.take(column, windows.rows), first_row)
 
 
 def _by_windows(

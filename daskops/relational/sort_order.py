@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskops import settings
-from daskops.columns import chunks
+from daskops.columns import tree
 from daskops.columns.arrow.nested_types import from_numbers, make_lists
 from daskops.columns.arrow.sort_keys import (
     Keys,
@@ -19,6 +19,7 @@ from daskops.columns.arrow.sort_keys import (
     require_sortable,
     shortened,
 )
+from daskops.columns.weights import row_bytes
 from daskops.graph import streams
 from daskops.graph.computation import collect
 from daskops.graph.partitioning import Partitioning
@@ -73,7 +74,7 @@ def _sample(block: int, keys: Bundle, weights: NDArray, spacing: float) -> tuple
     count = int(total / spacing) + 1
     places = (np.arange(count) + np.random.default_rng(block).random(count)) * spacing
     rows, hits = np.unique(np.searchsorted(running, places[places < total]), return_counts=True)
-    return Bundle(map(shortened, chunks.take(keys, rows))), hits
+    return Bundle(map(shortened, tree.take(keys, rows))), hits
 
 
 def _splitters(rows: Frame, keys: Stream, descending: Sequence[bool]) -> Bundle:
@@ -86,14 +87,14 @@ def _splitters(rows: Frame, keys: Stream, descending: Sequence[bool]) -> Bundle:
             streams.apply("sample-sort-keys", _sample, keys, weights, each=blocks, spacing=spacing)
         )
     )
-    samples = chunks.concat(by_block)
+    samples = tree.concat(by_block)
     order = order_of(samples, descending)
     running = np.concatenate(hits)[order].cumsum()
     total = running.max(initial=0)
     parts = max(round(total / _SAMPLES_A_BLOCK), 1)
     places = np.unique(running.searchsorted(np.arange(1, parts) * total // parts, "right"))
-    chosen = chunks.take(samples, order[places])
-    return chunks.take(chosen, np.flatnonzero(begins_group(chosen)))
+    chosen = tree.take(samples, order[places])
+    return tree.take(chosen, np.flatnonzero(begins_group(chosen)))
 
 
 def _between(keys: Keys, splitters: Keys, descending: Sequence[bool]) -> NDArray:
@@ -148,15 +149,13 @@ def _with_keys(keys: Bundle, columns: Bundle) -> Bundle:
 def _grouped(arrived: Bundle, is_key: Sequence[bool], limit: int) -> Bundle:
     columns, keys = Bundle(arrived[: len(is_key)]), Bundle(arrived[len(is_key) :])
     order = order_of(keys)
-    starts = np.flatnonzero(begins_group(chunks.take(keys, order)))
+    starts = np.flatnonzero(begins_group(tree.take(keys, order)))
     if sum(column.nbytes for column in columns) + 8 * len(order) * len(columns) > limit:
-        nbytes = np.add.reduceat(chunks.row_bytes(columns)[order], starts)
-        _require_within_limit(chunks.take(keys, order[starts]), nbytes, limit)
+        nbytes = np.add.reduceat(row_bytes(columns)[order], starts)
+        _require_within_limit(tree.take(keys, order[starts]), nbytes, limit)
     level = Level(np.diff(starts, append=len(order)))
     return Bundle(
-        chunks.take(column, order[starts])
-        if flag
-        else make_lists(level, chunks.take(column, order))
+        tree.take(column, order[starts]) if flag else make_lists(level, tree.take(column, order))
         for column, flag in zip(columns, is_key)
     )
 

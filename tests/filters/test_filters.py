@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import daskops as do
+from daskops.filters import filter_steps
 from tests.helpers import computed
 from tests.table_files import assert_same, chunks_read, events, reads, save
 
@@ -200,3 +201,19 @@ def test_files_that_differ(tmp_path, format):
         assert table.compute().to_pylist() == whole.to_table(filter=filters).to_pylist()
     with pytest.raises(ValueError, match='missing_columns="null"'):
         do.read_table(tmp_path, ["x"], filters=field("late") == 5)
+
+
+@pytest.mark.parametrize("change", ["unreadable", "misread"])
+def test_an_expression_whose_pickle_has_changed_is_evaluated_whole(change, tmp_path, monkeypatch):
+    def entries(schema, real=filter_steps.metadata_entries):
+        if change == "unreadable":
+            raise KeyError("another form")
+        return ((key, value.replace(b"less", b"greater")) for key, value in real(schema))
+
+    pq.write_table(pa.table({"n": range(6)}), tmp_path / "a.parquet", row_group_size=2)
+    assert filter_steps.of_expression(pc.field("n") < 3) is not None
+    monkeypatch.setattr(filter_steps, "metadata_entries", entries)
+    uncached = filter_steps._is_pickle_understood.__wrapped__
+    monkeypatch.setattr(filter_steps, "_is_pickle_understood", uncached)
+    found = do.read_table(tmp_path, filters=pc.field("n") < 3)
+    assert found["n"].compute().tolist() == [0, 1, 2]

@@ -1,4 +1,4 @@
-"""Take, join and weigh the entries of Arrow arrays of any type."""
+"""Take and join the entries of Arrow arrays of any type: what `tree` does at such a leaf."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -10,24 +10,16 @@ import pyarrow.compute as pc
 from daskops.columns.arrow.encodings import joinable, trimmed, without_views
 from daskops.columns.arrow.nested_types import (
     HELD,
-    UNVIEWED,
     conform,
     from_numbers,
-    is_list,
     items_of,
     level_of,
-    list_offsets,
     make_lists,
-    nulls_of,
     numbers_of,
-    storage_of,
-    storage_type,
 )
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.ragged import Level
 from daskops.kernels.runs import gather_runs, offsets_of
-
-OFFSET_BYTES = 8.0
 
 
 def _is_list_of_numbers(array: pa.Array) -> bool:
@@ -78,55 +70,3 @@ def concat(arrays: Sequence[pa.Array]) -> pa.Array:
     except pa.ArrowIndexError:  # an empty slice in it lies past the end of its buffers
         together = pa.concat_arrays([pc.take(part, np.arange(len(part))) for part in plain], HELD)
     return conform(together, narrowest)
-
-
-def null_mask(array: pa.Array) -> NDArray:
-    is_null = nulls_of(array)
-    return np.zeros(len(array), bool) if is_null is None else is_null
-
-
-def fixed_bytes(arrow_type: pa.DataType) -> float | None:
-    """What every entry of this type weighs, if they all weigh the same."""
-    if pa.types.is_dictionary(arrow_type):
-        return fixed_bytes(arrow_type.index_type)
-    arrow_type = storage_type(arrow_type)
-    if pa.types.is_null(arrow_type):
-        return 0
-    if pa.types.is_fixed_size_list(arrow_type):
-        item = fixed_bytes(arrow_type.value_type)
-        return None if item is None else item * arrow_type.list_size
-    if pa.types.is_struct(arrow_type):
-        sizes = [fixed_bytes(field.type) for field in arrow_type]
-        return None if None in sizes else sum(size or 0 for size in sizes)
-    try:
-        return max(int(arrow_type.bit_width) // 8, 1)  # NumPy takes a byte for a bool
-    except ValueError:
-        return None
-
-
-def list_bytes(lengths: NDArray, item_bytes: NDArray | float) -> NDArray:
-    """What each list weighs, given what each item does, or all do."""
-    if isinstance(item_bytes, np.ndarray):
-        running = np.concatenate([[0], item_bytes.cumsum()])
-        return np.diff(running[offsets_of(lengths)]) + OFFSET_BYTES
-    return lengths * item_bytes + OFFSET_BYTES
-
-
-def entry_bytes(array: pa.Array) -> NDArray | float:
-    """What each entry weighs; one number if all weigh the same."""
-    if (fixed := fixed_bytes(array.type)) is not None:
-        return float(fixed)
-    array = storage_of(array)
-    if array.type in UNVIEWED:  # a view begins with its length
-        return numbers_of(array, np.dtype("i4,V12"))["f0"].clip(0) + OFFSET_BYTES
-    if is_list(array.type) or pa.types.is_map(array.type):
-        return list_bytes(level_of(array).lengths, entry_bytes(items_of(array)))
-    if pa.types.is_struct(array.type):
-        return sum(entry_bytes(array.field(i)) for i in range(array.type.num_fields))
-    if array.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
-        return np.diff(list_offsets(array)) + OFFSET_BYTES
-    return float(array.nbytes / max(len(array), 1))
-
-
-def row_bytes(array: pa.Array) -> NDArray:
-    return np.broadcast_to(entry_bytes(array), len(array))

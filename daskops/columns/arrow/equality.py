@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskops.columns.arrow import array_rows as arrow_rows
-from daskops.columns.arrow.array_rows import null_mask
+from daskops.columns import tree
 from daskops.columns.arrow.encodings import without_views
 from daskops.columns.arrow.nested_types import (
     conform,
@@ -21,6 +20,7 @@ from daskops.columns.arrow.nested_types import (
     numbers,
     storage_of,
 )
+from daskops.columns.weights import fixed_row_bytes, row_bytes
 from daskops.kernels import hash_functions
 from daskops.kernels.block_cuts import cut_rows
 from daskops.kernels.ndarrays import NDArray
@@ -45,7 +45,7 @@ def _plain(array: pa.Array) -> pa.Array:
         return array
     if arrow_type.num_fields:
         raise TypeError(f"entries of the type {arrow_type} cannot be compared")
-    is_fixed = arrow_rows.fixed_bytes(arrow_type) is not None
+    is_fixed = fixed_row_bytes(arrow_type) is not None
     return (array.view(pa.binary(arrow_type.byte_width)) if is_fixed else array).cast(
         pa.large_binary()
     )
@@ -53,7 +53,9 @@ def _plain(array: pa.Array) -> pa.Array:
 
 def _looked_up(table: NDArray, array: pa.DictionaryArray, for_null: NDArray) -> NDArray:
     """What `table` has for each row's entry in the dictionary."""
-    indices = np.where(null_mask(array.indices), len(table), numbers(array.indices)[0].astype(int))
+    indices = np.where(
+        tree.null_mask(tree.Leaf(array.indices)), len(table), numbers(array.indices)[0].astype(int)
+    )
     return np.concatenate([table, for_null])[indices]
 
 
@@ -76,7 +78,7 @@ def _words(array: pa.Array) -> NDArray:
         words = np.zeros(len(array), np.uint64)
     if not array.null_count:
         return words
-    return np.where(null_mask(array), hash_functions.NULL, words.astype(np.uint64))
+    return np.where(tree.null_mask(tree.Leaf(array)), hash_functions.NULL, words.astype(np.uint64))
 
 
 def hash_columns(columns: Sequence[pa.Array]) -> NDArray:
@@ -88,9 +90,7 @@ def _lists_are_equal(left: pa.Array, right: pa.Array) -> NDArray:
     are_equal = lengths == level_of(right).lengths
     if not are_equal.all():
         rows = np.flatnonzero(are_equal)
-        are_equal[rows] = _lists_are_equal(
-            arrow_rows.take(left, rows), arrow_rows.take(right, rows)
-        )
+        are_equal[rows] = _lists_are_equal(tree.take(left, rows), tree.take(right, rows))
         return are_equal
     differs = ~_are_equal(items_of(left), items_of(right))
     return keep_marked(differs, lengths, differs)[1] == 0 if differs.any() else are_equal
@@ -110,14 +110,14 @@ def _are_equal(left: pa.Array, right: pa.Array) -> NDArray:
     elif pa.types.is_struct(left.type):
         for fields in zip(left.flatten(), right.flatten()):
             are_equal &= _are_equal(*fields)
-    is_null = null_mask(left)
-    return (is_null == null_mask(right)) & (is_null | are_equal)
+    is_null = tree.null_mask(tree.Leaf(left))
+    return (is_null == tree.null_mask(tree.Leaf(right))) & (is_null | are_equal)
 
 
 def _decoded_bytes(column: pa.Array) -> NDArray:
     if pa.types.is_dictionary(column.type):
-        return _looked_up(arrow_rows.row_bytes(column.dictionary), column, np.zeros(1))
-    return arrow_rows.row_bytes(column)
+        return _looked_up(row_bytes(column.dictionary), column, np.zeros(1))
+    return row_bytes(column)
 
 
 def rows_are_equal(
@@ -130,7 +130,7 @@ def rows_are_equal(
         column, other = (conform(side, without_views(side.type)) for side in pair)
         edges = cut_rows(_decoded_bytes(column)[rows], _BYTES_COMPARED_AT_ONCE)
         for some in starmap(slice, pairwise(edges.tolist())):
-            taken = arrow_rows.take(column, rows[some]), arrow_rows.take(other, other_rows[some])
+            taken = tree.take(column, rows[some]), tree.take(other, other_rows[some])
             are_equal[some] &= _are_equal(*taken)
     return are_equal
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskops.columns.arrow import array_rows as arrow_rows
+from daskops.columns import tree
 from daskops.columns.arrow.encodings import without_views
 from daskops.columns.arrow.nested_types import (
     from_numbers,
@@ -95,7 +95,7 @@ def buckets_of(keys: Keys, splitters: Keys, descending: Sequence[bool] = ()) -> 
     together = [pa.concat_arrays(pair) for pair in zip(splitters, keys)]
     order = order_of(together, descending)  # each splitter comes before the keys that equal it
     is_splitter = order < count
-    begins = begins_group([arrow_rows.take(column, order) for column in together])
+    begins = begins_group([tree.take(column, order) for column in together])
     equals_splitter = is_splitter[begins][np.cumsum(begins) - 1]
     buckets = np.empty(len(order), np.int64)
     buckets[order] = 2 * np.cumsum(is_splitter) - equals_splitter

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns import bridge
+from daskops.columns import bridge, tree
 from daskops.columns.arrow import array_rows as arrow_rows
 from daskops.columns.arrow.nested_types import from_numbers, storage_type, with_nulls_at
 from daskops.columns.errors import Misfit, counting_rows_from
@@ -343,7 +343,7 @@ def _of_objects(entries: list[Any], wanted: pa.DataType | None, is_declared: boo
         parts = _cast_parts(parts, rows, _candidates(parts))
     places = np.empty(len(entries), np.int64)
     places[np.concatenate(rows)] = np.arange(len(entries))
-    return arrow_rows.take(arrow_rows.concat(parts), places)
+    return tree.take(arrow_rows.concat(parts), places)
 
 
 def _of_categorical(given: Any) -> pa.Array:

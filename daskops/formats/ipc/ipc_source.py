@@ -6,8 +6,8 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns.arrow.array_rows import fixed_bytes
 from daskops.columns.arrow.nested_types import Path, is_list
+from daskops.columns.weights import fixed_row_bytes
 from daskops.formats.ipc import messages
 from daskops.formats.ipc.ipc_reader import BODY, STOP, IpcReader
 from daskops.formats.ipc.nodes import Extent, buffer_count, node_types
@@ -30,7 +30,7 @@ def _entry_bytes(node: pa.DataType) -> float:
     """What each of a node's entries weighs, apart from its children and its text."""
     if node.num_fields:
         return 8 if is_list(node) and not pa.types.is_fixed_size_list(node) else 0
-    fixed = fixed_bytes(node)
+    fixed = fixed_row_bytes(node)
     return 8 if fixed is None else fixed
 
 
@@ -118,7 +118,9 @@ class IpcSource(Source):
         # Views have a varying number of buffers.
         is_regular = all(len(batch.buffers) == 16 * firsts[-1] for batch in batches)
         texts = [
-            i for i, node in enumerate(nodes) if not node.num_fields and fixed_bytes(node) is None
+            i
+            for i, node in enumerate(nodes)
+            if not node.num_fields and fixed_row_bytes(node) is None
         ]
         if is_regular:
             sizes = np.frombuffer(b"".join(batch.buffers for batch in batches), "<i8")[1::2]

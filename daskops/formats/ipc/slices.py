@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from daskops.columns import tree
-from daskops.columns.arrow.array_rows import OFFSET_BYTES, fixed_bytes
 from daskops.columns.arrow.nested_types import (
     UNVIEWED,
     bits_to_bools,
@@ -21,6 +20,7 @@ from daskops.columns.arrow.nested_types import (
     list_like,
     number_dtype,
 )
+from daskops.columns.weights import OFFSET_BYTES, fixed_row_bytes
 from daskops.formats.ipc.nodes import Node, plain_type
 from daskops.formats.stored.layout import Layout
 from daskops.kernels.memory import Workspace, allocate, joined
@@ -223,7 +223,7 @@ def bytes_before(handle: OpenFile, node: Node, edges: NDArray) -> NDArray:
     _require_within(start, stop, node.length)
     plain = plain_type(node.type)
     counts = edges - start
-    if (fixed := fixed_bytes(plain)) is not None:
+    if (fixed := fixed_row_bytes(plain)) is not None:
         return counts * float(fixed)
     if isinstance(plain, pa.StructType | pa.FixedSizeListType):
         edges = edges * getattr(plain, "list_size", 1)

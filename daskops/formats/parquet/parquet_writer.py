@@ -9,10 +9,9 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from daskops.columns import chunks
-from daskops.columns.arrow.array_rows import fixed_bytes
 from daskops.columns.arrow.nested_types import conform, is_list, storage_type
 from daskops.columns.arrow.viewless_writer import parquet_writer, plain_schema
+from daskops.columns.weights import fixed_row_bytes, row_bytes
 from daskops.formats.parquet import codecs, encoder, file_assembly
 from daskops.formats.parquet.footer import with_ending
 from daskops.formats.parquet.nan_counts import has_floats, with_nan_counts
@@ -31,9 +30,11 @@ _CODECS = {"none": codecs.UNCOMPRESSED, "lz4": codecs.LZ4_RAW} | {
 
 
 def _in_slices(array: pa.Array) -> pa.ChunkedArray:
-    if array.nbytes <= 2 * _SLICE_BYTES or (fixed_bytes(array.type) and not array.type.num_fields):
+    if array.nbytes <= 2 * _SLICE_BYTES or (
+        fixed_row_bytes(array.type) and not array.type.num_fields
+    ):
         return pa.chunked_array([array])
-    edges = cut_rows(chunks.row_bytes(array), _SLICE_BYTES).tolist()
+    edges = cut_rows(row_bytes(array), _SLICE_BYTES).tolist()
     return pa.chunked_array([array[start:stop] for start, stop in pairwise(edges)])
 
 

@@ -12,7 +12,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from daskops.columns import chunks
+from daskops.columns import tree
 from daskops.columns.arrow.encodings import joinable
 from daskops.columns.arrow.nested_types import (
     Path,
@@ -208,7 +208,7 @@ class PyarrowColumn:
             yield from self._batches(handle, by_leaf, rows, row_bytes)
             return
         singly = [
-            chunks.concat(list(self._batches(handle, {leaf: span}, rows, row_bytes)))
+            tree.concat(list(self._batches(handle, {leaf: span}, rows, row_bytes)))
             for leaf, span in by_leaf.items()
         ]
         yield _zip_leaves(field_at(_plain_field(self.top_field), self.path[1:]).type, singly)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns.arrow.array_rows import fixed_bytes
 from daskops.columns.arrow.nested_types import Path
 from daskops.columns.errors import naming
 from daskops.columns.types import ColumnType, ListType, holds_numbers
+from daskops.columns.weights import fixed_row_bytes
 from daskops.formats.source import ColumnReader, Source, opened
 from daskops.formats.stored.layout import Layout, layout_of, list_layout
 from daskops.formats.stored.list_options import Conversion, ListOptions, resolve_conversion
@@ -163,7 +163,7 @@ class StoredColumn:
         if conversion is not None and layout is not None:
             is_even = conversion.type.length is not None
             return None if is_even else conversion.bytes_a_stored_value(layout)
-        if fixed_bytes(self.in_files[index].field.type) is not None:
+        if fixed_row_bytes(self.in_files[index].field.type) is not None:
             return None
         return 0 if layout is None or layout.dtype is None else layout.dtype.itemsize
 

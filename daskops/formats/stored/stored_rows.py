@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from daskops.columns import chunks, tree
+from daskops.columns import tree
 from daskops.columns.arrow.nested_types import conform
 from daskops.columns.bridge import from_arrow, to_arrow
 from daskops.columns.errors import counting_rows_from, naming
@@ -47,7 +47,7 @@ class StoredRows:
 
     def take(self, rows: NDArray) -> "StoredRows":
         source = self.source._replace(size=len(rows), chosen=rows)
-        return StoredRows(chunks.take(self.content, rows), self.layout, source)
+        return StoredRows(tree.take(self.content, rows), self.layout, source)
 
 
 @dataclass(frozen=True)
