@@ -33,7 +33,7 @@ std::optional<size_t> take_within(Bytes values, size_t width, Lengths lengths, I
                                   Lengths counts, Bytes empty, Out<uint8_t> out);
 std::optional<size_t> first_outside(Indices indices, size_t size);
 
-// bags.cpp
+// embedding_bags.cpp
 void sum_bags(Reals<In> table, size_t width, Indices ids, Lengths lengths, bool is_mean,
               Totals out);
 void max_bags(Reals<In> table, size_t width, Indices ids, Lengths lengths, Reals<Out> out);

@@ -31,13 +31,15 @@ struct type_caster<std::span<T>> {
 
 namespace daskops::python {
 
+using nb::literals::operator""_a;
+
 void bind_kernels(nb::module_& module);
 void bind_parquet(nb::module_& module);
 
 // Other threads run meanwhile.
-template <class Function>
-void bind_loop(nb::module_& module, const char* name, Function function) {
-  module.def(name, function, nb::call_guard<WithoutGil>());
+template <class Function, class... Names>
+void bind_loop(nb::module_& module, const char* name, Function function, Names... arguments) {
+  module.def(name, function, arguments..., nb::call_guard<WithoutGil>());
 }
 
 }  // namespace daskops::python

@@ -14,7 +14,8 @@ NB_MODULE(_core, module) {
   }
   python::bind_kernels(module);
   python::bind_parquet(module);
-  module.def("use_wide_vectors", [](bool is_wanted) {
-    return uses_wide_vectors().exchange(is_wanted && has_wide_vectors());
-  });
+  module.def(
+      "use_wide_vectors",
+      [](bool is_wanted) { return uses_wide_vectors().exchange(is_wanted && has_wide_vectors()); },
+      nanobind::arg("is_wanted"));
 }

@@ -214,16 +214,19 @@ void bind_parquet(nb::module_& module) {
   const nb::exception<Unsupported> unsupported(module, "Unsupported");
   module.attr("HOLDER_IS_MISSING") = holder_is_missing;
   module.attr("HIGHEST_LEVEL") = highest_level;
-  module.def("decode", decode_leaves, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
-  module.def("list_pages", on_span<list_pages>);
-  module.def("index_rows", on_span<index_rows, Lengths, size_t>);
-  module.def("encode", encode_leaf);
-  bind_loop(module, "snappy_prefix", snappy_prefix);
-  bind_loop(module, "lz4_size", lz4_size);
+  module.def("decode", decode_leaves, "requests"_a, "stored_width"_a.none(), "width"_a, "out"_a);
+  module.def("list_pages", on_span<list_pages>, "file"_a, "leaf"_a, "span"_a);
+  module.def("index_rows", on_span<index_rows, Lengths, size_t>, "file"_a, "leaf"_a, "span"_a,
+             "wanted"_a, "stride"_a);
+  module.def("encode", encode_leaf, "leaf"_a, "levels"_a, "values"_a, "plan"_a, "entries_a_page"_a,
+             "writer"_a);
+  bind_loop(module, "snappy_prefix", snappy_prefix, "data"_a, "out"_a);
+  bind_loop(module, "lz4_size", lz4_size, "data"_a);
   // These are over sooner than another thread would give the GIL back.
-  module.def("read_records", thrift::read_records);
-  module.def("read_int_lists", thrift::read_int_lists);
-  module.def("end_of_field", thrift::end_of_field);
+  module.def("read_records", thrift::read_records, "data"_a, "at"_a, "kind"_a, "record"_a,
+             "paths"_a, "table"_a);
+  module.def("read_int_lists", thrift::read_int_lists, "data"_a, "positions"_a, "out"_a, "sizes"_a);
+  module.def("end_of_field", thrift::end_of_field, "data"_a, "at"_a, "kind"_a);
 }
 
 }  // namespace daskops::python

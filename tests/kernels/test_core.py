@@ -1,6 +1,8 @@
 """The compiled core: both of its paths give the same bits, and it trusts no index."""
 
+import ast
 import os
+import re
 import subprocess
 import sys
 
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 
 import daskops as do
 from daskops import _core
-from tests.helpers import examples, random_values
+from tests.helpers import ROOT, examples, random_values
 
 DTYPES = ["bool", "int8", "uint16", "int32", "uint64", "float16", "float32", "float64", "complex64"]
 
@@ -191,3 +193,14 @@ def test_an_array_of_another_layout_is_refused_and_not_copied():
     ):
         with pytest.raises(TypeError):
             _core.sums(VALUES, 1, np.full(4, 5), False, out)
+
+
+def test_the_bindings_name_their_arguments_as_the_stubs_do():
+    stubs = ast.parse((ROOT / "daskops/_core.pyi").read_text()).body
+    functions = [stub for stub in stubs if isinstance(stub, ast.FunctionDef)]
+    assert len(functions) == sum(
+        hasattr(value, "__nb_signature__") for value in vars(_core).values()
+    )
+    for stub in functions:
+        signature = getattr(_core, stub.name).__doc__
+        assert re.findall(r"(\w+): ", signature) == [name.arg for name in stub.args.args]
