@@ -60,3 +60,21 @@ def test_parcels_carry_every_shape(array, random):
         (arrived,) = open_parcels([parcel], empty)
         expected = array.filter(pa.array(destinations == destination))
         assert plain(arrived, array.type) == expected.to_pylist()
+
+
+def test_arrays_and_columns_in_a_tuple_move_together():
+    lists = pa.array([[1], [], [2, 3]])
+    together = np.arange(3), pa.array(["a", "b", None]), held(lists)[0]
+    numbers, words, column = tree.concat(
+        [tree.take(together, range(2, -1, -2)), tree.take(together, slice(1, 2))]
+    )
+    assert numbers.tolist() == [2, 0, 1] and words.to_pylist() == [None, "a", "b"]
+    assert plain(column, lists.type) == [[2, 3], [1], []]
+
+
+@examples(100)
+@given(columns(), st.integers(0, 3))
+def test_leading_rows_and_null_masks(array, count):
+    column = held(array)[0]
+    assert plain(tree.leading(column, count), array.type) == array.to_pylist()[:count]
+    assert tree.null_mask(column).tolist() == [row is None for row in array.to_pylist()]
