@@ -1,6 +1,16 @@
 """Where each public name is defined, and the two others that the command needs."""
 
-from daskops.api.complex_ops import angle, complex, complex_abs, conj, imag, real
+from daskops.api.elementwise_ops import (
+    angle,
+    complex,
+    complex_abs,
+    conj,
+    imag,
+    is_finite,
+    is_inf,
+    is_nan,
+    real,
+)
 from daskops.api.empty_op import empty
 from daskops.api.feed_functions import batches, pack
 from daskops.api.list_functions import concatenate, group_rows, pad, tensor_list, value_counts
@@ -12,7 +22,6 @@ from daskops.api.list_ops import (
     tensor_list_stack,
 )
 from daskops.api.loader import Loader
-from daskops.api.predicate_ops import is_finite, is_inf, is_nan
 from daskops.api.row_functions import (
     cartesian,
     combinations,

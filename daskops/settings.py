@@ -45,11 +45,11 @@ def blocksize(value: int | str = "auto") -> int:
         return _size(value, "blocksize")
     size = _size(dask.config.get("daskops.blocksize"), "daskops.blocksize")
     # Blocks decide the order of seeded batches and of sums, so they never follow the workers.
-    rooms = [
+    allowances = [
         (limit * _SPILLING_SHARE - _PYTHON_BYTES) / (threads * _BLOCKS_A_THREAD)
         for limit, threads in worker_sizes()
     ]
-    if (fitting := max(int(min(rooms, default=size)) // 2**20, 2)) < size // 2**20 // 2:
+    if (fitting := max(int(min(allowances, default=size)) // 2**20, 2)) < size // 2**20 // 2:
         _advise(fitting)
     return size
 

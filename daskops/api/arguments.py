@@ -75,8 +75,12 @@ def promised_rows(
     return optional_dtype(dtype), () if is_scalar else partial_shape(element_shape)
 
 
-def column_names(given: Iterable[str] | str, argument: str) -> tuple[str, ...]:
-    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+def column_names(argument_names: Iterable[str] | str, argument: str) -> tuple[str, ...]:
+    names = (
+        tuple(argument_names)
+        if isinstance(argument_names, Iterable) and not isinstance(argument_names, str)
+        else (argument_names,)
+    )
     if not all(isinstance(name, str) for name in names):
-        raise TypeError(f"{argument}= is a list of names, not {given!r}")
+        raise TypeError(f"{argument}= is a list of names, not {argument_names!r}")
     return tuple(dict.fromkeys(names))

@@ -43,8 +43,8 @@ class _ColumnNote(Note):
     def persisted(self, array: Array) -> Any:
         if array.entries is None:  # it has chunks of the user's choice
             return NotImplemented
-        held = block_sizes.persist(self._frame())
-        return column_array(held.partitioning, held.columns[""], self.name)
+        persisted = block_sizes.persist(self._frame())
+        return column_array(persisted.partitioning, persisted.columns[""], self.name)
 
     def indexed(self, array: Array, key: Any) -> Any:
         is_rows = isinstance(key, slice) or (not isinstance(key, tuple) and np.ndim(key) == 1)

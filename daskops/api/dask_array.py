@@ -108,8 +108,8 @@ def _reduction(name: str) -> Callable[..., Any]:
 
     @wraps(dasks)
     def method(self: "Array", *arguments: Any, **options: Any) -> Any:
-        given = signature.bind(self, *arguments, **options).arguments
-        result = self._reduced(name, given)
+        bound = signature.bind(self, *arguments, **options).arguments
+        result = self._reduced(name, bound)
         return dasks(self, *arguments, **options) if result is NotImplemented else result
 
     return method
@@ -125,15 +125,15 @@ class Array(MeasuredArray):
     note = Note()
 
     @classmethod
-    def of(cls, given: Entries | Dense, note: Note | None = None) -> "Array":
-        if isinstance(given, np.ndarray):
+    def of(cls, source: Entries | Dense, note: Note | None = None) -> "Array":
+        if isinstance(source, np.ndarray):
             check_environment()
-            stream = streams.from_objects("array", [read_only(given)])
-            given = Entries.whole(stream, given.dtype, given.shape)
+            stream = streams.from_objects("array", [read_only(source)])
+            source = Entries.whole(stream, source.dtype, source.shape)
         array: Array
-        if (entries := own_entries(given)) is None:
-            assert isinstance(given, da.Array)
-            array = cls(given.dask, given.name, given.chunks, meta=given)
+        if (entries := own_entries(source)) is None:
+            assert isinstance(source, da.Array)
+            array = cls(source.dask, source.name, source.chunks, meta=source)
         else:  # Dask's constructor wants a graph, which most arrays on the way never need
             array = object.__new__(cls)
             array.entries, array._meta = entries, np.empty((0,) * entries.ndim, entries.dtype)
@@ -153,6 +153,7 @@ class Array(MeasuredArray):
         plain = da.Array(graph, name, self._chunks, meta=self._meta)
         if self.entries is None:
             return Array.of(plain, self.note)
+        # The rows are now counted by the new blocks, so that no size needs the old graph.
         stream, rows = rebuilt(self._shown, name, plain.dask, self.ndim), self.entries.partitioning
         if rows is not None and self._is_measured:
             rows = rows if rows.sizes == self._chunks[0] else rows.with_sizes(self._chunks[0])
@@ -166,15 +167,15 @@ class Array(MeasuredArray):
         return array
 
     def persist(self, **options: Any) -> Any:
-        held = NotImplemented if options else self.note.persisted(self)
-        return super().persist(**options) if held is NotImplemented else held
+        persisted = NotImplemented if options else self.note.persisted(self)
+        return super().persist(**options) if persisted is NotImplemented else persisted
 
     def rechunk(self, *arguments: Any, **options: Any) -> "Array":
         return Array.of(super().rechunk(*arguments, **options), self.note)
 
     def __reduce__(self) -> tuple[Callable[..., "Array"], tuple[object, ...]]:
-        given = self.entries or self._plain()
-        return _unpickled, (nodes_behind([self.entries, self.note]), given, self.note)
+        source = self.entries or self._plain()
+        return _unpickled, (nodes_behind([self.entries, self.note]), source, self.note)
 
     def numpy(self) -> NDArray | np.generic | bytes:
         """Compute it, as TensorFlow's tensors do. One with no axis gives a scalar."""
@@ -234,8 +235,8 @@ class Array(MeasuredArray):
         result = self.note.called(self, function, *args, **options)
         count, most = _ELEMENTWISE.get(function, (1, 0))
         if result is NotImplemented and function in _REDUCTIONS and args and args[0] is self:
-            given = inspect.signature(function).bind(*args, **options).arguments
-            result = self._reduced(_REDUCTIONS[function], given)
+            bound = inspect.signature(function).bind(*args, **options).arguments
+            result = self._reduced(_REDUCTIONS[function], bound)
         elif result is NotImplemented and count <= len(args) <= most:
             result = self._with_options(function, args[:count], args[count:], options)
         if result is NotImplemented:
@@ -253,11 +254,11 @@ class Array(MeasuredArray):
 
     def _reduced(self, name: str, arguments: Mapping[str, Any]) -> Any:
         """`arguments` are by name, and the first is this array."""
-        given = {key: value for key, value in list(arguments.items())[1:] if value is not None}
-        given.pop("split_every", None)
-        if given.keys() - {"axis", "dtype", "keepdims", "ddof"}:
+        passed = {key: value for key, value in list(arguments.items())[1:] if value is not None}
+        passed.pop("split_every", None)
+        if passed.keys() - {"axis", "dtype", "keepdims", "ddof"}:
             return NotImplemented
-        result = self.entries and reduce_entries(self.entries, name, **given)
+        result = self.entries and reduce_entries(self.entries, name, **passed)
         return NotImplemented if result is None else Array.of(result)
 
     def __getitem__(self, key: Any) -> Any:
@@ -286,5 +287,5 @@ for _name in set(_REDUCTIONS.values()) & vars(da.Array).keys():
 PUBLIC_CLASSES["entries"] = Array.of
 
 
-def _unpickled(nodes: object, given: Entries | da.Array, note: Note) -> Array:
-    return Array.of(given, note)
+def _unpickled(nodes: object, source: Entries | da.Array, note: Note) -> Array:
+    return Array.of(source, note)

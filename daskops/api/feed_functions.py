@@ -172,6 +172,11 @@ def batches(
         Resume an epoch at this batch, counted from 0. Blocks that earlier batches used up are
         not read. The other arguments, and the blocks, must be what they were.
 
+    Notes
+    -----
+    Where a column of integers or bools that is not a list has a null, the batches from those blocks
+    hold Python objects, with None.
+
     Examples
     --------
     >>> rows = do.tensor_list([[1, 2], [3], [4]]).with_columns(id=[7, 8, 9])

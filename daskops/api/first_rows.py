@@ -14,8 +14,8 @@ Named = Sequence[tuple[str, list[Cell]]]
 
 _WIDTH_WITHOUT_TERMINAL = 100
 # Cells are given the most of these that lets the lines fit.
-_ROOMS = 80, 60, 44, 32, 24
-_ROOM_IF_VERTICAL = 32
+_WIDTHS = 80, 60, 44, 32, 24
+_WIDTH_IF_VERTICAL = 32
 
 
 def _widest(texts: Sequence[str]) -> int:
@@ -37,15 +37,15 @@ def _wrapped(grid: Grid, width: int) -> str:
     return "\n\n".join("\n".join(aligned(zip(*part))) for part in parts)
 
 
-def _line_a_row(columns: Named, count: int, room: int) -> Grid:
+def _line_a_row(columns: Named, count: int, max_width: int) -> Grid:
     digits = max(len("row"), len(str(count - 1)))
     labels = [f"{label:>{digits}}" for label in ["row", *map(str, range(count))]]
-    return [labels, *([name, *(cell(room) for cell in cells)] for name, cells in columns)]
+    return [labels, *([name, *(cell(max_width) for cell in cells)] for name, cells in columns)]
 
 
 def _line_a_column(columns: Named, count: int) -> Grid:
     rows = (
-        [f"row {row}", *(cells[row](_ROOM_IF_VERTICAL) for _, cells in columns)]
+        [f"row {row}", *(cells[row](_WIDTH_IF_VERTICAL) for _, cells in columns)]
         for row in range(count)
     )
     return [["column", *(name for name, _ in columns)], *rows]
@@ -55,8 +55,8 @@ def _laid_out(columns: Named, width: int, vertical: bool | None) -> Grid:
     count = len(columns[0][1])
     if vertical:
         return _line_a_column(columns, count)
-    for room in _ROOMS:
-        if _total_width(grid := _line_a_row(columns, count, room)) <= width:
+    for max_width in _WIDTHS:
+        if _total_width(grid := _line_a_row(columns, count, max_width)) <= width:
             return grid
     return _line_a_column(columns, count) if vertical is None and len(columns) > count else grid
 
@@ -70,5 +70,9 @@ def as_lines(columns: Named, vertical: bool | None) -> str:
 def first_rows_as_text(rows: Frame, count: int, vertical: bool | None) -> str:
     lists = [(rows.name, rows.numbers)] if rows.is_list else []
     named = [*lists, *rows.kept.items()]
-    found = row_export.first_blocks([column for _, column in named], rows.partitioning, count)
-    return as_lines([(name, cells_of(blocks)) for (name, _), blocks in zip(named, found)], vertical)
+    first_blocks = row_export.first_blocks(
+        [column for _, column in named], rows.partitioning, count
+    )
+    return as_lines(
+        [(name, cells_of(blocks)) for (name, _), blocks in zip(named, first_blocks)], vertical
+    )

@@ -59,14 +59,20 @@ class LazyFrame:
             The new columns by name. Each is a list, a table, an array with one entry a row, or a
             constant.
 
+        Notes
+        -----
+        A table becomes a list of structs if all its columns are lists, and otherwise a struct. A
+        dask array of times takes the zone of the column that it replaces, and times keep their zone
+        when you add a duration to them.
+
         Examples
         --------
         >>> t = do.table({"id": [2, 1], "x": [[0.5, 1.5], [2.5]]})
         >>> t.with_columns(n=t["x"].lengths)[["id", "n"]].compute().to_pydict()
         {'id': [2, 1], 'n': [2, 1]}
         """
-        given = {name: self._as_column(name, value) for name, value in arrays.items()}
-        return type(self)(column_assembly.with_columns(self._frame, given))
+        columns = {name: self._as_column(name, value) for name, value in arrays.items()}
+        return type(self)(column_assembly.with_columns(self._frame, columns))
 
     def _as_column(self, name: str, value: Any) -> Any:
         return column_assembly.constant_or(as_column_value(value))

@@ -129,13 +129,13 @@ def value_counts(x: TensorList | ArrayLike) -> Table:
     {'value': [3, 7], 'count': [1, 2]}
     """
     blocksize = settings.blocksize()
-    given = as_column_value(x)
-    if isinstance(given, Frame):
-        if not given.is_list:
+    operand = as_column_value(x)
+    if isinstance(operand, Frame):
+        if not operand.is_list:
             raise TypeError("value_counts takes one column, and not a Table")
-        column = given.numbers
+        column = operand.numbers
     else:
-        (column,) = column_assembly.from_mapping({"x": given}, blocksize).columns.values()
+        (column,) = column_assembly.from_mapping({"x": operand}, blocksize).columns.values()
     return Table(frequencies.value_counts(column.blocks.values, column.type, blocksize))
 
 

@@ -41,15 +41,17 @@ def _checked(
     ignores_first: bool = False,
 ) -> Frame:
     """The list, held to TensorFlow's attributes. One with no shape takes it from them."""
-    held = rows.list_type
+    list_type = rows.list_type
     wanted = _partial_shape(element_shape)
-    if element_dtype is not None and as_dtype(element_dtype) != held.dtype:
-        raise TypeError(f"element_dtype is {as_dtype(element_dtype)}, and the list is {held.dtype}")
-    if held.leaf.has_shape:
+    if element_dtype is not None and as_dtype(element_dtype) != list_type.dtype:
+        raise TypeError(
+            f"element_dtype is {as_dtype(element_dtype)}, and the list is {list_type.dtype}"
+        )
+    if list_type.leaf.has_shape:
         compared = (None, *wanted[1:]) if wanted and ignores_first else wanted
-        if compared and merge_shapes(compared, held.element_shape) is None:
+        if compared and merge_shapes(compared, list_type.element_shape) is None:
             raise ValueError(
-                f"element_shape={wanted} does not fit elements of shape {held.element_shape}"
+                f"element_shape={wanted} does not fit elements of shape {list_type.element_shape}"
             )
         return rows
     if wanted is None or None in wanted[1:]:
@@ -57,8 +59,8 @@ def _checked(
             "the list has no element to take a shape from; element_shape= must give every size "
             "but the first"
         )
-    entry = NumpyType(held.dtype, tuple(size or 0 for size in wanted[1:]))
-    return rows.with_lists(rows.lists.cast(ListType(entry, held.length)))
+    entry = NumpyType(list_type.dtype, tuple(size or 0 for size in wanted[1:]))
+    return rows.with_lists(rows.lists.cast(ListType(entry, list_type.length)))
 
 
 def _partial_shape(shape: Any) -> PartialShape | None:
@@ -92,17 +94,17 @@ LEAD = Operation(
 
 
 def _with_leading_dims(rows: Frame, leading_dims: ArrayLike) -> Frame:
-    given = np.asarray(leading_dims)
-    if given.ndim != 1:
-        raise ValueError(f"leading_dims must be 1-D, not of shape {given.shape}")
-    if given.size and given.dtype.kind not in "iu":
-        raise TypeError(f"leading_dims must be integers, not {given.dtype}")
+    dims = np.asarray(leading_dims)
+    if dims.ndim != 1:
+        raise ValueError(f"leading_dims must be 1-D, not of shape {dims.shape}")
+    if dims.size and dims.dtype.kind not in "iu":
+        raise TypeError(f"leading_dims must be integers, not {dims.dtype}")
     length = rows.list_type.length
     total = sum(rows.partitioning.measure())
-    if not given.size and length is not None:  # how TensorFlow says that none are given
+    if not dims.size and length is not None:  # how TensorFlow says that none are given
         return rows
     sizes = np.full(total, _NOT_GIVEN if length is None else length)
-    sizes[: len(given)] = given[:total]
+    sizes[: len(dims)] = dims[:total]
     led = apply_to_list(Call(LEAD), rows.with_kept({}), PerRow(sizes, "leading_dims"))
     return compute_chunk_sizes(led)
 

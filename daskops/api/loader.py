@@ -10,16 +10,21 @@ from daskops.api.tensor_list import TensorList
 from daskops.compute.random_generators import Seed
 from daskops.feed.batches import Batch
 from daskops.feed.cursor import Cursor
-from daskops.feed.epoch_progress import from_batch
-from daskops.feed.epochs import Epochs
+from daskops.feed.epochs import Epochs, from_batch
 from daskops.plan.row_export import WINDOW
 
 
 class Loader:
     """`batches` that can be gone through again and again, and be resumed.
 
-    The arguments are those of `batches`, which also gives the order of epoch 0. `start` holds
-    for the first pass only. Unknown sizes are computed when they are first needed.
+    Epoch 0 has the order that `batches` gives. Unknown sizes are computed when first needed.
+
+    Parameters
+    ----------
+    rows, size, max_tokens, bucket, seed, pad, drop_last, shard, mix, side
+        As for `batches`.
+    start
+        The batch at which the first pass begins. Later passes are whole.
 
     Examples
     --------
@@ -85,6 +90,13 @@ class Loader:
         ----------
         epoch
             The pass's number, from 0.
+
+        Examples
+        --------
+        >>> loader = do.Loader(do.tensor_list([[1], [2, 3], [4], [5]]), 2, seed=0)
+        >>> loader.set_epoch(1)
+        >>> loader.epoch, len(list(loader))
+        (1, 2)
         """
         self._cursor.set_epoch(at_least(epoch, 0, "epoch"))
 
@@ -96,6 +108,15 @@ class Loader:
         taken
             How many batches the training loop has had from this pass. Give it when a DataLoader has
             workers, since they read ahead.
+
+        Examples
+        --------
+        >>> import json
+        >>> loader = do.Loader(do.tensor_list([[1], [2, 3], [4], [5]]), 2, seed=0)
+        >>> _ = next(iter(loader))
+        >>> state = loader.state_dict()
+        >>> json.loads(json.dumps(state)) == state
+        True
         """
         taken = None if taken is None else at_least(taken, 0, "taken")
         return self._epochs.state(self._cursor.position(taken))
@@ -111,6 +132,14 @@ class Loader:
         ----------
         state
             What `state_dict` returned.
+
+        Examples
+        --------
+        >>> loader = do.Loader(do.tensor_list([[1], [2, 3], [4], [5]]), 2, seed=0)
+        >>> _ = next(iter(loader))
+        >>> loader.load_state_dict(loader.state_dict())
+        >>> len(list(loader))
+        1
         """
         self._cursor.move_to(self._epochs.position_in(state))
 
@@ -124,6 +153,12 @@ class Loader:
 
         The batches are shared among the DataLoader's workers, and unless `shard` was given, among
         the ranks of ``torch.distributed``. ``len`` of the dataset is this rank's batches.
+
+        Examples
+        --------
+        >>> dataset = do.Loader(do.tensor_list([[1], [2, 3]]), 2).to_torch()
+        >>> next(iter(dataset))["values"].tolist()
+        [[1, 0], [2, 3]]
         """
         try:
             from daskops.feed.torch_dataset import TorchDataset

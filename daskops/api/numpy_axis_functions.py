@@ -64,9 +64,9 @@ def _diff(
 ) -> Any:
     if not at_least(n, 0, "n"):
         return a
-    held = rows_of(a, "np.diff").list_type
+    list_type = rows_of(a, "np.diff").list_type
     if prepend is not None or append is not None:
-        (axis,) = normalised_axes(axis, held.ndim)
+        (axis,) = normalised_axes(axis, list_type.ndim)
         parts = [_as_edge(part, a, axis) for part in (prepend, a, append) if part is not None]
         a = _concatenate(parts, axis)
     return _along(np.diff, a, axis, Call(axis_operations.DIFFERENCES, {"n": n}), n=n)

@@ -165,7 +165,8 @@ def _matmul(left: Any, right: Any) -> TensorList:
 
 def _of_dtypes(*arguments: Any, function: Callable[..., Any], **options: Any) -> Any:
     samples = (
-        np.empty(0, given.dtype) if isinstance(given, TensorList) else given for given in arguments
+        np.empty(0, argument.dtype) if isinstance(argument, TensorList) else argument
+        for argument in arguments
     )
     return function(*samples, **options)
 

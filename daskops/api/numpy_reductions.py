@@ -156,19 +156,21 @@ def _length_of_vectors(values: Any) -> Any:
 def _norm(
     x: TensorList, ord: float | str | None = None, axis: Any = None, keepdims: bool = False
 ) -> Any:
-    held = rows_of(x, "np.linalg.norm").list_type
-    axes = tuple(range(held.ndim)) if axis is None else normalised_axes(axis, held.ndim)
-    if axes[0] > held.ragged_rank:
+    list_type = rows_of(x, "np.linalg.norm").list_type
+    axes = tuple(range(list_type.ndim)) if axis is None else normalised_axes(axis, list_type.ndim)
+    if axes[0] > list_type.ragged_rank:
         if (
-            axes == (held.ndim - 1,)
+            axes == (list_type.ndim - 1,)
             and ord in (None, 2)
-            and held.dtype.char in "fd"
+            and list_type.dtype.char in "fd"
             and not keepdims
         ):
             return on_values(_length_of_vectors, x)
-        given = [one % held.ndim - held.ragged_rank for one in np.atleast_1d(axis).tolist()]
-        return on_values(np.linalg.norm, x, ord=ord, axis=tuple(given), keepdims=keepdims)
-    dtype = np.linalg.norm(np.zeros(1, held.dtype)).dtype
+        inner_axes = [
+            one % list_type.ndim - list_type.ragged_rank for one in np.atleast_1d(axis).tolist()
+        ]
+        return on_values(np.linalg.norm, x, ord=ord, axis=tuple(inner_axes), keepdims=keepdims)
+    dtype = np.linalg.norm(np.zeros(1, list_type.dtype)).dtype
     is_vector = axis is not None and len(axes) == 1
     if ord is None or ord == (2 if is_vector else "fro"):
         squares = on_values(_squared_magnitudes, x).sum(axis, keepdims=keepdims)
@@ -178,7 +180,7 @@ def _norm(
             f"along the ragged axis, np.linalg.norm takes a number as ord for one axis, and 'fro' "
             f"for two, not {ord!r}; see daskops.map_rows"
         )
-    return _vector_norm(abs(x.astype(np.result_type(held.dtype, dtype))), ord, axis, keepdims)
+    return _vector_norm(abs(x.astype(np.result_type(list_type.dtype, dtype))), ord, axis, keepdims)
 
 
 def _vector_norm(magnitudes: TensorList, ord: float, axis: int, keepdims: bool) -> Any:

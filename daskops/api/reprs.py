@@ -20,24 +20,28 @@ from daskops.utils import aligned, printable
 _MOST_COLUMNS_IN_TEXT, _MOST_COLUMNS_IN_HTML = 20, 100
 _LONGEST_TYPE = 80
 _ROWS = 5
-_ROOM_FOR_A_ROW, _ROOM_FOR_A_COLUMN = 76, 48
+_WIDTH_FOR_A_ROW, _WIDTH_FOR_A_COLUMN = 76, 48
 
 
 def _total(counts: Counts | None) -> str:
     return "unknown" if counts is None else f"{sum(counts):,}"
 
 
-def _described(held: ColumnType) -> str:
-    if held.stored is not None:
-        return str(held.stored.type)
-    if isinstance(held, NumpyType):
-        return f"{held.dtype}{list(held.inner) or ''}"
-    if isinstance(held, ListType) and holds_numbers(held):
-        return f"{held.dtype}{list(held.element_shape)}".replace("None", "var")
-    if isinstance(held, ListType):
-        return f"list<{_described(held.item)}>"
-    assert isinstance(held, StructType)
-    return "{" + ", ".join(f"{n}: {_described(member)}" for n, member in held.fields.items()) + "}"
+def _described(column_type: ColumnType) -> str:
+    if column_type.stored is not None:
+        return str(column_type.stored.type)
+    if isinstance(column_type, NumpyType):
+        return f"{column_type.dtype}{list(column_type.inner) or ''}"
+    if isinstance(column_type, ListType) and holds_numbers(column_type):
+        return f"{column_type.dtype}{list(column_type.element_shape)}".replace("None", "var")
+    if isinstance(column_type, ListType):
+        return f"list<{_described(column_type.item)}>"
+    assert isinstance(column_type, StructType)
+    return (
+        "{"
+        + ", ".join(f"{n}: {_described(member)}" for n, member in column_type.fields.items())
+        + "}"
+    )
 
 
 def describe(column: LazyColumn) -> str:
@@ -57,9 +61,9 @@ def _types(columns: Mapping[str, LazyColumn], most: int) -> list[tuple[str, str]
 
 
 def _value_counts(numbers: LazyColumn, sizes: Counts | None) -> Counts | None:
-    held = numbers.list_type
-    if held.length is not None and held.ragged_rank == 1 and sizes is not None:
-        return tuple(rows * held.length for rows in sizes)
+    list_type = numbers.list_type
+    if list_type.length is not None and list_type.ragged_rank == 1 and sizes is not None:
+        return tuple(rows * list_type.length for rows in sizes)
     counts = numbers.counts_at_hand()
     return None if counts is None else counts[-1]
 
@@ -69,13 +73,13 @@ def _list_facts(rows: Frame) -> dict[str, str]:
     if (numbers := numbers_at_hand(rows.lists)) is None:
         facts = {"type": printable(describe(rows.lists)), "rows": _total(sizes)}
     else:
-        held, counts = numbers.list_type, _value_counts(numbers, sizes)
+        list_type, counts = numbers.list_type, _value_counts(numbers, sizes)
         facts = {
-            "dtype": printable(str(held.dtype)),
-            "element_shape": str(held.element_shape if held.leaf.has_shape else None),
+            "dtype": printable(str(list_type.dtype)),
+            "element_shape": str(list_type.element_shape if list_type.leaf.has_shape else None),
             "rows": _total(sizes),
             "values": _total(counts),
-            "size": format_bytes(held.leaf.value_bytes * sum(counts)) if counts else "unknown",
+            "size": format_bytes(list_type.leaf.value_bytes * sum(counts)) if counts else "unknown",
         }
     return {"name": repr(rows.name), **facts, "blocks": f"{rows.partitioning.count:,}"}
 
@@ -105,19 +109,19 @@ def _list_cells(rows: Frame) -> list[Cell]:
     return _first_cells(numbers_at_hand(rows.lists) or rows.lists)
 
 
-def _one_a_line(cells: list[Cell], room: int) -> list[str]:
-    return [cell(room) for cell in cells[:_ROWS]] + ["..."] * len(cells[_ROWS:])
+def _one_a_line(cells: list[Cell], max_width: int) -> list[str]:
+    return [cell(max_width) for cell in cells[:_ROWS]] + ["..."] * len(cells[_ROWS:])
 
 
 def as_text(rows: Frame) -> str:
     if rows.is_list:
         kept = {"columns": repr(list(rows.kept))} if rows.kept else {}
         title = f"TensorList<{_listed(_list_facts(rows) | kept)}>"
-        lines = _one_a_line(_list_cells(rows), _ROOM_FOR_A_ROW)
+        lines = _one_a_line(_list_cells(rows), _WIDTH_FOR_A_ROW)
     else:
         title = f"Table<{_listed(_table_facts(rows))}>"
         shown = map(_first_cells, islice(rows.kept.values(), _MOST_COLUMNS_IN_TEXT))
-        values = [listed(iter(cells[:_ROWS]), len(cells), _ROOM_FOR_A_COLUMN) for cells in shown]
+        values = [listed(iter(cells[:_ROWS]), len(cells), _WIDTH_FOR_A_COLUMN) for cells in shown]
         types = _types(rows.kept, _MOST_COLUMNS_IN_TEXT)
         lines = aligned((*pair, text) for pair, text in zip(types, [*values, ""]))
     return "\n".join([title, *(f"  {line}" for line in lines)])
@@ -137,8 +141,8 @@ def _html_values(rows: Frame) -> str:
     lists = [(rows.name, _list_cells(rows))] if rows.is_list else []
     others = islice(rows.kept.items(), _MOST_COLUMNS_IN_HTML)
     named = [*lists, *((name, _first_cells(column)) for name, column in others)]
-    room = _ROOM_FOR_A_ROW if len(named) == 1 else _ROOM_FOR_A_COLUMN
-    grid = [[printable(name), *_one_a_line(cells, room)] for name, cells in named if cells]
+    max_width = _WIDTH_FOR_A_ROW if len(named) == 1 else _WIDTH_FOR_A_COLUMN
+    grid = [[printable(name), *_one_a_line(cells, max_width)] for name, cells in named if cells]
     lines = []
     for index, texts in enumerate(zip(*grid)):
         tag = "td" if index else "th"

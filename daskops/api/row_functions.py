@@ -161,7 +161,7 @@ def map_rows(
         raise TypeError("map_rows takes lists and arrays; give it a table's columns one by one")
     if not any(isinstance(operand, TensorList) for operand in operands):
         raise TypeError("map_rows needs a TensorList among its operands")
-    given = [
+    arguments = [
         unwrapped(operand)
         if isinstance(operand, TensorList)
         else PerRow(as_dense(operand), f"operand {i}")
@@ -169,5 +169,5 @@ def map_rows(
     ]
     each = user_functions.EACH_ROW
     return wrapped(
-        user_functions.map_function(each, f, given, *promised_rows(dtype, element_shape), seed)
+        user_functions.map_function(each, f, arguments, *promised_rows(dtype, element_shape), seed)
     )

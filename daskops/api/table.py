@@ -23,9 +23,8 @@ from daskops.plan import column_assembly, dataframes, memory_columns, pandas_tab
 from daskops.plan.frame import Frame, list_columns
 from daskops.plan.numeric_columns import is_numbers
 from daskops.relational import explosion, hash_join, row_filters, subscripts
-from daskops.relational.batch_functions import BatchFunction, map_batches
+from daskops.relational.batch_functions import BatchFunction, Setup, map_batches
 from daskops.relational.hash_join import How
-from daskops.relational.setups import Setup
 
 
 class Table(LazyFrame, holds="table"):
@@ -142,6 +141,21 @@ class Table(LazyFrame, holds="table"):
             A ``pyarrow.compute`` expression, or a list of ``(name, operator, value)`` that must all
             hold, or a list of such lists of which one must.
 
+        Notes
+        -----
+        Numbers compare by value, so the float ``0.1`` equals neither ``np.float32(0.1)`` nor
+        ``Decimal("0.1")``. NaN is unequal to everything, but ``in`` and ``isin`` find NaN, and None
+        finds null.
+
+        Times compare by instant, and one with a zone against one without is a TypeError. pyarrow's
+        expressions drop the nanoseconds of a pandas ``Timestamp``, so give that in a tuple.
+
+        If files store a column in different types, it is first converted to the type in which it is
+        read. If a column and a ``key=value`` folder have one name, the column is used.
+
+        An expression that names a column by its number is evaluated by pyarrow, under pyarrow's
+        rules, and lets a reader skip nothing.
+
         Examples
         --------
         >>> do.table({"run": [6, 7, 8]}).filter([("run", "in", [6, 8])]).compute().to_pydict()
@@ -225,6 +239,13 @@ class Table(LazyFrame, holds="table"):
             The most rows in a batch; by default a whole block. A task makes 16 batches, so this
             also bounds the memory of a function that returns much more than it is given.
 
+        Notes
+        -----
+        `f` may return the same buffer each time. Called inside ``dask.annotate(resources=...)``, it
+        runs only on workers that have those resources. When you compute a dask array of its
+        results, Dask's optimiser drops other annotations and does not count the resources in use,
+        unless ``optimization.fuse.active`` is False on the scheduler.
+
         Examples
         --------
         >>> def encode(batch):
@@ -253,7 +274,7 @@ class Table(LazyFrame, holds="table"):
         """A lazy Dask DataFrame with Arrow's dtypes, and a partition for each block.
 
         Dask's peer-to-peer shuffle cannot move list columns, so on a cluster merge them with
-        ``shuffle_method="tasks"``.
+        ``shuffle_method="tasks"``. Dictionary columns are decoded, since Dask would miscount them.
 
         Examples
         --------

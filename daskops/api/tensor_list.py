@@ -202,7 +202,13 @@ class TensorList(LazyFrame, NDArrayOperatorsMixin, holds="list"):
         return row_export.to_list(self._frame)
 
     def compute(self) -> list[Any]:
-        """The same as `to_list`."""
+        """The same as `to_list`.
+
+        Examples
+        --------
+        >>> do.tensor_list([[3, 1], [2]]).compute()
+        [array([3, 1]), array([2])]
+        """
         return row_export.to_list(self._frame)
 
     def head(self, n: int = 5) -> list[Any]:
@@ -613,7 +619,7 @@ class TensorList(LazyFrame, NDArrayOperatorsMixin, holds="list"):
                 f"use of {ufunc.__name__} is not one; try the list's own methods, or map_rows"
             )
         operands = [
-            unwrapped(given) if isinstance(given, TensorList) else given for given in inputs
+            unwrapped(operand) if isinstance(operand, TensorList) else operand for operand in inputs
         ]
         function = partial(ufunc, **options) if options else ufunc
         if ufunc.nout == 1:

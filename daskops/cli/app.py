@@ -42,9 +42,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _with_values_attached(given: Sequence[str]) -> list[str]:
+def _with_values_attached(arguments: Sequence[str]) -> list[str]:
     """argparse would take -1,2 for a flag, and a path after --head for its number."""
-    words = list(given)
+    words = list(arguments)
     for i in reversed(range(len(words))):
         following = "".join(words[i + 1 : i + 2])
         if words[i] in ("--element-shape", "--fill-value") and following:

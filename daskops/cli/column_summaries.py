@@ -2,19 +2,71 @@
 
 import argparse
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import dask
+import numpy as np
+
 import daskops as do
-from daskops.cli import column_statistics, reader_flags
+from daskops.cli import reader_flags
 from daskops.cli.terminal import reason_of, without_secrets
 
+_PERCENTILES = 0, 1, 5, 25, 50, 75, 95, 99, 100
+_BINS = 12
 # What is said of one column. A usable list has "values", and any other list a "reason".
 Entry = dict[str, Any]
 
 _NUMPY_NAMES = {"halffloat": "float16", "float": "float32", "double": "float64"}
+
+
+def _tally(lengths: Any) -> Any:
+    box = np.empty(1, object)
+    box[0] = Counter(dict(zip(*(part.tolist() for part in np.unique(lengths, return_counts=True)))))
+    return box
+
+
+def _distribution(tally: Counter[int]) -> dict[str, Any]:
+    if not tally:
+        return {"length_percentiles": {}, "length_histogram": []}
+    lengths, counts = np.array(sorted(tally.items())).T
+    # The smallest length that at least this share of the rows do not exceed.
+    ranks = np.searchsorted(
+        np.cumsum(counts), [max(-(-p * counts.sum() // 100), 1) for p in _PERCENTILES]
+    )
+    width = int(lengths[-1] - lengths[0]) // _BINS + 1
+    return {
+        "length_percentiles": dict(zip(map(str, _PERCENTILES), lengths[ranks].tolist())),
+        "length_histogram": [
+            {
+                "from": low,
+                "to": low + width - 1,
+                "rows": int(counts[(lengths >= low) & (lengths < low + width)].sum()),
+            }
+            for low in range(int(lengths[0]), int(lengths[-1]) + 1, width)
+        ],
+    }
+
+
+def _statistics(rows: "do.TensorList", other_fill: "do.TensorList") -> dict[str, Any]:
+    """`rows` has its null values filled with 0, and `other_fill` with something else."""
+    is_nan = np.isnan(rows)
+    counts = {
+        "null_rows": rows.is_null.sum(),
+        "null_values": ((rows != other_fill) & ~is_nan).sum(),
+        "infinities": do.is_inf(rows).sum(),
+        "nans": is_nan.sum(),
+    }
+    counts, tallies = dask.compute(
+        counts, rows.lengths.map_blocks(_tally, chunks=(1,), meta=np.empty(0, object))
+    )
+    total: Counter[int] = Counter()
+    for tally in tallies:
+        total.update(tally)
+    return {name: int(count) for name, count in counts.items()} | _distribution(total)
 
 
 def _list_entry(name: str, rows: "do.TensorList") -> Entry:
@@ -103,7 +155,7 @@ class Inventory:
         rows = reader_flags.read_list(arguments, format, name, fill_value=0)
         other_fill = 1 + 1j if rows.dtype.kind == "c" else 1
         other = reader_flags.read_list(arguments, format, name, fill_value=other_fill)
-        return _list_entry(name, rows) | column_statistics.measure(rows, other)
+        return _list_entry(name, rows) | _statistics(rows, other)
 
     def _one_column(self, name: str) -> list[Entry] | None:
         """None if it is to be listed like any other column."""

@@ -20,8 +20,8 @@ _OPERATORS = "==", "=", "!=", "<", "<=", ">", ">="
 _CLOSING = {"(": ")", "[": "]"}
 
 
-def _expected(what: str, found: str) -> argparse.ArgumentTypeError:
-    shown = repr(found) if found else "the end"
+def _expected(what: str, actual: str) -> argparse.ArgumentTypeError:
+    shown = repr(actual) if actual else "the end"
     return argparse.ArgumentTypeError(
         f"expected {what} and found {shown}; a filter is like \"run >= 7 and site == 'north'\""
     )

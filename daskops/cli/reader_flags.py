@@ -138,8 +138,8 @@ def list_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _scan_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = _given(arguments, "missing_columns", "blocksize", "known_sizes", "storage_options")
-    return given | {"filters": filter_flag.all_of(arguments.filter)}
+    options = _given(arguments, "missing_columns", "blocksize", "known_sizes", "storage_options")
+    return options | {"filters": filter_flag.all_of(arguments.filter)}
 
 
 def array_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -153,9 +153,9 @@ def array_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def refuse_for_arrays(arguments: argparse.Namespace, format: str) -> None:
     """npy and Zarr outputs are read as they were written."""
-    given = _given(arguments, "keep", *_LIST_OPTIONS, "known_sizes")
-    if format in ARRAY_FORMATS and given:
-        flag = next(iter(given)).replace("_", "-")
+    options = _given(arguments, "keep", *_LIST_OPTIONS, "known_sizes")
+    if format in ARRAY_FORMATS and options:
+        flag = next(iter(options)).replace("_", "-")
         raise ValueError(f"--{flag} does not apply to {format} input")
 
 

@@ -61,9 +61,9 @@ def parts_from_arrow(struct: pa.Array, names: tuple[str, str]) -> Leaf:
 
 def _scalars_from_arrow(items: pa.Array, dtype: DType) -> Leaf:
     items = storage_of(items)
-    if not (found := pa.types.is_struct(items.type) and complex_parts(items.type)):
+    if not (pair := pa.types.is_struct(items.type) and complex_parts(items.type)):
         return Leaf(*numbers(items))
-    parts = parts_from_arrow(items, found[0])
+    parts = parts_from_arrow(items, pair[0])
     return Leaf(parts.values.astype(part_dtype(dtype), copy=False).view(dtype)[:, 0], parts.is_null)
 
 
@@ -119,8 +119,8 @@ def _leaf_to_arrow(leaf: Leaf, wanted: pa.DataType | None) -> pa.Array:
         list_type = pa.list_(items.type, values.shape[1])
         return pa.Array.from_buffers(list_type, len(values), [validity(is_null)], children=[items])
     if values.dtype.kind == "c":
-        found = None if wanted is None else complex_parts(innermost_type(wanted))
-        names = found[0] if found else plain_type.names
+        pair = None if wanted is None else complex_parts(innermost_type(wanted))
+        names = pair[0] if pair else plain_type.names
         marks = (
             [None, None] if leaf.is_null is None else (leaf.is_null[:, 1:] ^ leaf.is_null[:, :1]).T
         )

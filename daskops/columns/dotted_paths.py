@@ -53,10 +53,10 @@ def splits(name: str) -> Iterator[tuple[str, str]]:
 
 
 def _find(fields: pa.Schema | pa.StructType, name: str) -> pa.Field | None:
-    found = fields.get_all_field_indices(name)
-    if len(found) > 1:
-        raise ValueError(f"{len(found)} columns are named {name!r}")
-    return fields.field(found[0]) if found else None
+    indices = fields.get_all_field_indices(name)
+    if len(indices) > 1:
+        raise ValueError(f"{len(indices)} columns are named {name!r}")
+    return fields.field(indices[0]) if indices else None
 
 
 def find_path(fields: pa.Schema | pa.StructType, name: str) -> Path | None:

@@ -156,7 +156,7 @@ def unify_fields(fields: Sequence[tuple[str, pa.Field]]) -> pa.Field:
 
 
 def _unified_field(types: Sequence[ColumnType], name: str) -> pa.Field:
-    fields = [(f"number {i}", arrow_field(held, name)) for i, held in enumerate(types)]
+    fields = [(f"number {i}", arrow_field(one, name)) for i, one in enumerate(types)]
     return unify_fields(fields)
 
 
@@ -178,13 +178,13 @@ def _common_entry(entries: Sequence[NumpyType]) -> NumpyType | None:
 
 
 def _by_parts(types: Sequence[ColumnType], name: str, in_list: bool) -> ColumnType | None:
-    if len(entries := [held for held in types if isinstance(held, NumpyType)]) == len(types):
+    if len(entries := [one for one in types if isinstance(one, NumpyType)]) == len(types):
         return _common_entry(entries)
-    if len(lists := [held for held in types if isinstance(held, ListType)]) == len(types):
-        lengths = {held.length for held in lists}
-        item = common_type([held.item for held in lists], name, in_list=True)
+    if len(lists := [one for one in types if isinstance(one, ListType)]) == len(types):
+        lengths = {one.length for one in lists}
+        item = common_type([one.item for one in lists], name, in_list=True)
         return ListType(item, lengths.pop() if len(lengths) == 1 else None)
-    structs = [held.fields for held in types if isinstance(held, StructType)]
+    structs = [one.fields for one in types if isinstance(one, StructType)]
     if len(structs) < len(types) or any(fields.keys() != structs[0].keys() for fields in structs):
         return None
     return StructType(
@@ -198,10 +198,10 @@ def _by_parts(types: Sequence[ColumnType], name: str, in_list: bool) -> ColumnTy
 def common_type(types: Sequence[ColumnType], name: str, in_list: bool = False) -> ColumnType:
     """The type that holds them all, as Arrow would promote them. `name` is for messages."""
     first = types[0]
-    if all(held == first and _is_stored_alike(held, first) for held in types):
+    if all(one == first and _is_stored_alike(one, first) for one in types):
         return first
-    if (found := _by_parts(types, name, in_list)) is None:
+    if (common := _by_parts(types, name, in_list)) is None:
         return type_of(_unified_field(types, name), in_list=in_list)
-    if any(held.stored is None for held in types):
-        return found
-    return replace(found, stored=_unified_field(types, name))
+    if any(one.stored is None for one in types):
+        return common
+    return replace(common, stored=_unified_field(types, name))

@@ -26,16 +26,16 @@ def _total(sizes: list[float | None]) -> float | None:
     return None if None in sizes else sum(size or 0 for size in sizes)
 
 
-def fixed_row_bytes(held: ColumnType | pa.DataType) -> float | None:
+def fixed_row_bytes(row_type: ColumnType | pa.DataType) -> float | None:
     """What every row of a type weighs; None if they may differ."""
-    if isinstance(held, NumpyType):
-        return None if held.dtype.hasobject else held.value_bytes
-    if isinstance(held, ListType):
-        item = None if held.length is None else fixed_row_bytes(held.item)
-        return None if item is None else OFFSET_BYTES + item * (held.length or 0)
-    if isinstance(held, StructType):
-        return _total([fixed_row_bytes(member) for member in held.fields.values()])
-    arrow_type = held.stored.type if isinstance(held, ArrowType) else held
+    if isinstance(row_type, NumpyType):
+        return None if row_type.dtype.hasobject else row_type.value_bytes
+    if isinstance(row_type, ListType):
+        item = None if row_type.length is None else fixed_row_bytes(row_type.item)
+        return None if item is None else OFFSET_BYTES + item * (row_type.length or 0)
+    if isinstance(row_type, StructType):
+        return _total([fixed_row_bytes(member) for member in row_type.fields.values()])
+    arrow_type = row_type.stored.type if isinstance(row_type, ArrowType) else row_type
     arrow_type = storage_type(getattr(arrow_type, "index_type", arrow_type))  # of a dictionary
     if pa.types.is_null(arrow_type):
         return 0

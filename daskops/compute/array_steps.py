@@ -51,19 +51,19 @@ def _is_cut(operand: object, ndim: int) -> bool:
     return is_full and operand.rows.sizes != (1,)  # type: ignore[attr-defined]
 
 
-def _lined_up(given: Sequence[Entries]) -> list[Entries] | None:
+def _lined_up(operands: Sequence[Entries]) -> list[Entries] | None:
     """In the same blocks. They are measured unless they are known to be of the same rows."""
-    first = given[0].rows
-    if all(first.equals(entries.rows) for entries in given):
-        return list(given)
-    if len({sum(entries.rows.measure()) for entries in given}) > 1:
+    first = operands[0].rows
+    if all(first.equals(entries.rows) for entries in operands):
+        return list(operands)
+    if len({sum(entries.rows.measure()) for entries in operands}) > 1:
         return None
-    changes = common_partitioning([("", entries.rows) for entries in given])
+    changes = common_partitioning([("", entries.rows) for entries in operands])
     return [
         entries._replace(stream=change.stream(entries.stream), partitioning=change.partitioning)
         if change
         else entries
-        for entries, change in zip(given, changes)
+        for entries, change in zip(operands, changes)
     ]
 
 
@@ -120,7 +120,9 @@ def map_entries(
         operands[position] = entries
     # Copies, since users may change their arrays before this is computed.
     constants = {
-        n: copy(given) for n, given in enumerate(operands) if not isinstance(given, Entries)
+        n: copy(constant)
+        for n, constant in enumerate(operands)
+        if not isinstance(constant, Entries)
     }
     inputs = [operand.stream for operand in operands if isinstance(operand, Entries)]
     if token is None and getattr(np, label, None) is not function:
@@ -206,9 +208,9 @@ def reduce_entries(
         return None
     axes = tuple(range(entries.ndim)) if axis is None else normalised_axes(axis, entries.ndim)
     if axes[0]:
-        given: dict[str, Any] = {"dtype": dtype} if dtype is not None else {}
-        given |= {"ddof": ddof} if ddof else {}
-        along = partial(reduction.numpy, axis=axis, keepdims=keepdims, **given)
+        dtype_option: dict[str, Any] = {"dtype": dtype} if dtype is not None else {}
+        dtype_option |= {"ddof": ddof} if ddof else {}
+        along = partial(reduction.numpy, axis=axis, keepdims=keepdims, **dtype_option)
         return map_entries(name, along, entries)
     lanes = math.prod(size for axis, size in enumerate(entries.inner, 1) if axis not in axes)
     is_too_wide = lanes * entries.stream.count > _MOST_SUMMARY_VALUES or (

@@ -70,7 +70,7 @@ def _along_inner(block: Ragged, weights: Ragged, **options: Any) -> Ragged:
 
     ones = np.ones(len(block.values), np.int64)
     is_null = None if weights.is_null is None else repeat(weights.is_null, block.lengths)
-    steps, factors = (Ragged(given.values, ones, is_null, name_row) for given in (block, weights))
+    steps, factors = (Ragged(side.values, ones, is_null, name_row) for side in (block, weights))
     return block.with_values(_along_rows(steps, factors, **options))
 
 
@@ -80,8 +80,8 @@ def _define_along_rows(
     if not row.size:
         return np.full(shape, np.nan, dtype)
     wide = _wide(dtype)
-    found = np.average(row.astype(wide), (0, *axes), weights.astype(wide))
-    return np.asarray(found).astype(dtype).reshape(shape)
+    mean = np.average(row.astype(wide), (0, *axes), weights.astype(wide))
+    return np.asarray(mean).astype(dtype).reshape(shape)
 
 
 def _define_along_inner(row: NDArray, weights: NDArray, **options: Any) -> NDArray:
@@ -136,35 +136,36 @@ def _over_everything(rows: Frame, weights: Frame, keepdims: bool, dtype: DType) 
 
 
 def _from_list(weights: Frame, rows: Frame, axes: Shape) -> Frame:
-    held, given = rows.list_type, weights.list_type
-    if given.ragged_rank == held.ragged_rank:
-        if given.inner == held.inner:
+    row_type, weight_type = rows.list_type, weights.list_type
+    if weight_type.ragged_rank == row_type.ragged_rank:
+        if weight_type.inner == row_type.inner:
             return weights
-        if not given.inner and axes[-1] <= held.ragged_rank:
-            key = (None,) * len(held.inner)
+        if not weight_type.inner and axes[-1] <= row_type.ragged_rank:
+            key = (None,) * len(row_type.inner)
             return map_values("index-inner", partial(index_values, key=key), weights)
     raise ValueError(
-        f"weights of shape {given.element_shape} do not fit rows of shape {held.element_shape}: "
-        "they need the same shape, or no inner axes to average along the ragged one"
+        f"weights of shape {weight_type.element_shape} do not fit rows of shape "
+        f"{row_type.element_shape}: they need the same shape, or no inner axes to average along "
+        "the ragged one"
     )
 
 
 def _from_array(weights: NDArray, rows: Frame, axis: Axis) -> Frame | NDArray:
     """As in NumPy, the array has one axis for each that is averaged along."""
-    held = rows.list_type
-    rank = held.ragged_rank
+    list_type = rows.list_type
+    rank = list_type.ragged_rank
     advice = "for weights that differ by row, pass a list, which do.tensor_list_from_tensor makes"
     if axis is None:
         raise TypeError(f"np.average with an array as weights needs an axis; {advice}")
-    axes = np.atleast_1d(axis) % held.ndim
-    sizes = [held.inner[one - rank - 1] if one > rank else None for one in axes]
+    axes = np.atleast_1d(axis) % list_type.ndim
+    sizes = [list_type.inner[one - rank - 1] if one > rank else None for one in axes]
     fits = weights.ndim == len(axes) and all(a in (None, b) for a, b in zip(sizes, weights.shape))
     if axes.min() < rank or not fits:
         raise ValueError(
             f"weights of shape {weights.shape} do not fit axis={axis} of rows of shape "
-            f"{held.element_shape}; {advice}"
+            f"{list_type.element_shape}; {advice}"
         )
-    others = tuple(one - rank for one in range(rank, held.ndim) if one not in axes)
+    others = tuple(one - rank for one in range(rank, list_type.ndim) if one not in axes)
     entries = np.expand_dims(weights.transpose(axes.argsort()), others)
     return in_each_row(entries, rows, "weights") if rank in axes else entries
 
@@ -174,19 +175,21 @@ def _broadcast(values: NDArray, weights: NDArray) -> NDArray:
     return weights if is_whole else copied(np.broadcast_to(weights, values.shape))
 
 
-def average(rows: Frame, given: Any, axis: Axis, keepdims: bool) -> tuple[Result, Result]:
+def average(rows: Frame, user_weights: Any, axis: Axis, keepdims: bool) -> tuple[Result, Result]:
     """The averages, and the sums of their weights."""
-    held = rows.list_type
-    axes = tuple(range(held.ndim)) if axis is None else normalised_axes(axis, held.ndim)
-    split = None if len(axes) == held.ndim else split_axes(held, axes, keepdims)
-    if isinstance(given, Frame):
-        fitted: Frame | NDArray = _from_list(given, rows, axes)
+    list_type = rows.list_type
+    axes = tuple(range(list_type.ndim)) if axis is None else normalised_axes(axis, list_type.ndim)
+    split = None if len(axes) == list_type.ndim else split_axes(list_type, axes, keepdims)
+    if isinstance(user_weights, Frame):
+        fitted: Frame | NDArray = _from_list(user_weights, rows, axes)
     else:
-        fitted = _from_array(in_memory(given, "weights"), rows, axis)
+        fitted = _from_array(in_memory(user_weights, "weights"), rows, axis)
     # This also compares the lengths at every level, and unites the null marks.
     weights = map_values("broadcast-weights", _broadcast, rows, fitted)
-    require_numbers("average", held.dtype, weights.list_type.dtype)
-    dtype = np.average(np.ones(1, held.dtype), weights=np.ones(1, weights.list_type.dtype)).dtype
+    require_numbers("average", list_type.dtype, weights.list_type.dtype)
+    dtype = np.average(
+        np.ones(1, list_type.dtype), weights=np.ones(1, weights.list_type.dtype)
+    ).dtype
     sums = reduce(weights, "sum", axis, keepdims, dtype)
     if split is None:
         return _over_everything(rows, weights, keepdims, dtype), sums

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskops.columns.types import NumpyType
 from daskops.compute.operation import Lengths, Operation
-from daskops.kernels import fourier, row_moves, scans
+from daskops.kernels import row_moves, scans, signals
 from daskops.kernels.ndarrays import DType, NDArray
 from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
@@ -42,13 +42,13 @@ UNWRAP = Operation(
 
 
 def _transformed(
-    entry: NumpyType, function: fourier.Transform, n: int | None, norm: Any
+    entry: NumpyType, function: signals.Transform, n: int | None, norm: Any
 ) -> NumpyType:
     return NumpyType(function(np.ones(2, entry.dtype), norm=norm).dtype, entry.inner)
 
 
 def _define_transform(
-    row: NDArray, function: fourier.Transform, n: int | None, norm: str | None
+    row: NDArray, function: signals.Transform, n: int | None, norm: str | None
 ) -> NDArray:
     if not len(row):
         return function(np.zeros((2, *row.shape[1:]), row.dtype), axis=0)[:0]
@@ -57,10 +57,10 @@ def _define_transform(
 
 TRANSFORM = Operation(
     name="fft",
-    kernel=fourier.transform,
+    kernel=signals.transform,
     definition=_define_transform,
     lengths=Lengths.FROM_LENGTHS,
-    new_lengths=fourier.transformed_lengths,
+    new_lengths=signals.transformed_lengths,
     result=_transformed,
     takes_nested=True,
     scratch=Scratch(per_row=64),  # to sort the rows by length

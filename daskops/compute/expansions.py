@@ -139,7 +139,9 @@ def combinations(frame: Frame, k: int) -> list[Frame]:
     items = Items(frame, "combinations")
     lists = items.model.blocks.values
     weights = streams.apply("weigh", _weigh_combinations, lists, items.weights(), k=k)
-    items = Items(frame.moved(block_sizes.room_for(frame.partitioning, weights)), "combinations")
+    items = Items(
+        frame.moved(block_sizes.finer_for_weights(frame.partitioning, weights)), "combinations"
+    )
     return [items.chosen(Call(COMBINATION, {"k": k, "member": member})) for member in range(k)]
 
 
@@ -167,9 +169,9 @@ def _grouped_type(flat: ColumnType) -> ColumnType:
 def cartesian(first: Frame, second: Frame, nested: bool) -> list[Frame]:
     frames = lined_up([("the first operand", first), ("the second", second)])
     sides = [Items(frame, "cartesian") for frame in frames]
-    given = [*(side.model.blocks.values for side in sides), *(side.weights() for side in sides)]
-    change = block_sizes.room_for(
-        frames[0].partitioning, streams.apply("weigh", _weigh_product, *given)
+    inputs = [*(side.model.blocks.values for side in sides), *(side.weights() for side in sides)]
+    change = block_sizes.finer_for_weights(
+        frames[0].partitioning, streams.apply("weigh", _weigh_product, *inputs)
     )
     left, right = (Items(frame.moved(change), "cartesian") for frame in frames)
     members = [

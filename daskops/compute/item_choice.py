@@ -102,5 +102,5 @@ def choosing_once(frame: Frame, choose: Change, model: LazyColumn, model_name: s
     numbers = streams.apply("number-values", _numbered, model.blocks.values)
     lengths = model.blocks.lengths and streams.apply("lengths-only", tree.lengths_only, numbers)
     numbered_type = ListType(NumpyType(np.dtype(np.int64)), model.list_type.length)
-    numbered = LazyColumn.of(numbered_type, Blocks(numbers, lengths, room=1))
+    numbered = LazyColumn.of(numbered_type, Blocks(numbers, lengths, value_budget=1))
     return calling(Call(_AT_POSITIONS), numbered, choose(numbered), other=model_name)

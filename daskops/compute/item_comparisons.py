@@ -45,8 +45,8 @@ def _compared(
 
 
 def _among(lists: Column, members: Members, invert: bool) -> Column:
-    found = members.contain(_items(lists))
-    return _with_truths(lists, pc.invert(found) if invert else found, invert)
+    is_member = members.contain(_items(lists))
+    return _with_truths(lists, pc.invert(is_member) if invert else is_member, invert)
 
 
 def _one_null_item(lists: ColumnType) -> Column:
@@ -56,7 +56,7 @@ def _one_null_item(lists: ColumnType) -> Column:
 
 
 def _of_truths(
-    function: Callable[..., Column], given: Sequence[Taken], name: str, **options: Any
+    function: Callable[..., Column], operands: Sequence[Taken], name: str, **options: Any
 ) -> Frame:
     lined = lined_up(
         [
@@ -64,7 +64,7 @@ def _of_truths(
                 "the other" if number else "one list",
                 Frame(partitioning=blocks, columns={name: column}),
             )
-            for number, (blocks, column) in enumerate(given)
+            for number, (blocks, column) in enumerate(operands)
         ]
     )
     columns = [frame.columns[name] for frame in lined]

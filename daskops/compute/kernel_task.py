@@ -72,18 +72,18 @@ def _name_inner_list(origin: Origin, outer: Sequence[Level], position: int) -> s
 
 
 def _arguments(
-    given: Sequence[Any], task: Task, values_of: Callable[[Column], NDArray]
+    blocks: Sequence[Any], task: Task, values_of: Callable[[Column], NDArray]
 ) -> tuple[list[Level], Origin, list[Any]]:
     """The result's levels before the kernel changes the last, its origin, and the operands.
 
     Kernels see one level of lists, the last. Whatever has fewer levels is repeated to match.
     """
-    lists = [operand for operand, kind in zip(given, task.kinds) if kind == LIST]
+    lists = [operand for operand, kind in zip(blocks, task.kinds) if kind == LIST]
     levels = _united_levels(lists, task)
     origin = lists[0].origin
     name_row = partial(_name_inner_list, origin, levels[:-1]) if levels[1:] else origin.name_row
     arguments = []
-    for operand, kind in zip(given, task.kinds):
+    for operand, kind in zip(blocks, task.kinds):
         if kind == LIST:
             own_levels = tree.levels_of(operand)[0]
             values = values_of(operand)
@@ -99,9 +99,9 @@ def _arguments(
     return levels, origin, arguments
 
 
-def _run_kernel(given: Sequence[Any], task: Task) -> Column:
+def _run_kernel(blocks: Sequence[Any], task: Task) -> Column:
     assert task.function is not None
-    levels, origin, arguments = _arguments(given, task, numbers_in)
+    levels, origin, arguments = _arguments(blocks, task, numbers_in)
     kernel = partial(task.function, **task.options)
     result = in_pieces(kernel, arguments, task.scratch) if task.scratch else kernel(*arguments)
     if not isinstance(result, Ragged):
@@ -132,41 +132,41 @@ def _in_one_dtype(all_items: Sequence[Column]) -> Sequence[Column]:
     return [widened(leaf, dtype) for leaf in leaves]
 
 
-def _run_on_positions(given: Sequence[Any], task: Task, chosen: slice) -> Column:
+def _run_on_positions(blocks: Sequence[Any], task: Task, chosen: slice) -> Column:
     """The kernel chooses among the items' positions, and the items then follow."""
-    given = list(given)
+    blocks = list(blocks)
     all_items = []
     first = 0
-    for number in range(len(given))[chosen]:
-        levels, items = tree.levels_of(given[number], task.depth)
+    for number in range(len(blocks))[chosen]:
+        levels, items = tree.levels_of(blocks[number], task.depth)
         positions = Leaf(np.arange(first, first + len(items)))
-        given[number] = tree.nested(levels, positions, given[number].origin)
+        blocks[number] = tree.nested(levels, positions, blocks[number].origin)
         all_items.append(items)
         first += len(items)
     empty = task.options.get("empty")
     if empty is not None:
         task = task._replace(options={**task.options, "empty": np.array(NO_ITEM)})
-    result = _run_kernel(given, task)
-    levels, found = tree.levels_of(result)
-    assert isinstance(found, Leaf)
-    items = _items_at(tree.concat(_in_one_dtype(all_items)), found.values, empty)
+    result = _run_kernel(blocks, task)
+    levels, positions_leaf = tree.levels_of(result)
+    assert isinstance(positions_leaf, Leaf)
+    items = _items_at(tree.concat(_in_one_dtype(all_items)), positions_leaf.values, empty)
     return tree.nested(levels, items, result.origin)
 
 
-def run(*given: Any, task: Task) -> Column:
+def run(*blocks: Any, task: Task) -> Column:
     if (chosen := task.chooses_among) is not None:
-        all_items = (tree.levels_of(column, task.depth)[1] for column in given[chosen])
+        all_items = (tree.levels_of(column, task.depth)[1] for column in blocks[chosen])
         if not all(_is_numbers(items) and items.is_null is None for items in all_items):
-            return _run_on_positions(given, task, chosen)
-    return _run_kernel(given, task)
+            return _run_on_positions(blocks, task, chosen)
+    return _run_kernel(blocks, task)
 
 
 def _no_values_of(column: Column) -> NDArray:
     return no_values(len(tree.levels_of(column)[1]))
 
 
-def run_on_lengths(*given: Any, task: Task) -> Column:
-    levels, origin, arguments = _arguments(given, task, _no_values_of)
+def run_on_lengths(*blocks: Any, task: Task) -> Column:
+    levels, origin, arguments = _arguments(blocks, task, _no_values_of)
     if task.function is not None:
         levels[-1] = Level(task.function(*arguments, **task.options), levels[-1].is_null)
     return tree.of_lengths(levels, origin)

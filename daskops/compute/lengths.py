@@ -25,7 +25,7 @@ def only_lengths(column: LazyColumn, depth: int | None = None) -> LazyColumn:
     blocks = column.blocks
     lists = streams.apply("lengths-only", first_levels, blocks.structure, depth=depth)
     counts = blocks.counts.of_levels(range(depth), lists)
-    bare = Blocks(lists, blocks.lengths and lists, counts, block_sizes.room_of(column))
+    bare = Blocks(lists, blocks.lengths and lists, counts, block_sizes.value_budget_of(column))
     return LazyColumn.of(with_item(column.type, depth, NO_VALUES), bare)
 
 

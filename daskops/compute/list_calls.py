@@ -38,7 +38,7 @@ class PerRow(NamedTuple):
         return Shared(stream, entry, self.what)
 
 
-Given: TypeAlias = Frame | PerRow | Shared
+Argument: TypeAlias = Frame | PerRow | Shared
 
 
 def _totals_differ(first: LazyColumn, other: LazyColumn) -> bool:
@@ -49,8 +49,8 @@ def _totals_differ(first: LazyColumn, other: LazyColumn) -> bool:
 def _raise_first_difference(first: LazyColumn, other: LazyColumn, about: str) -> NoReturn:
     """Tasks run in no set order, so they would not all name the same row."""
     structures = first.blocks.structure, other.blocks.structure
-    found = streams.apply("compare-lengths", first_difference, *structures, about=about)
-    raise ValueError(next(filter(None, collect(found))))
+    differences = streams.apply("compare-lengths", first_difference, *structures, about=about)
+    raise ValueError(next(filter(None, collect(differences))))
 
 
 def require_same_totals(first: LazyColumn, other: LazyColumn, about: str) -> None:
@@ -59,17 +59,17 @@ def require_same_totals(first: LazyColumn, other: LazyColumn, about: str) -> Non
         _raise_first_difference(first, other, about)
 
 
-def _lined_up(call: Call, given: Sequence[Frame]) -> list[Frame]:
-    lists = lined_up([("the other" if i else "one list", frame) for i, frame in enumerate(given)])
+def _lined_up(call: Call, frames: Sequence[Frame]) -> list[Frame]:
+    lists = lined_up([("the other" if i else "one list", frame) for i, frame in enumerate(frames)])
     if call.operation.needs_same_lengths:
-        for number, (before, after) in enumerate(zip(given[1:], lists[1:]), 1):
+        for number, (before, after) in enumerate(zip(frames[1:], lists[1:]), 1):
             is_free = number == call.operation.follows
-            if not is_free and _totals_differ(given[0].numbers, before.numbers):
+            if not is_free and _totals_differ(frames[0].numbers, before.numbers):
                 _raise_first_difference(lists[0].numbers, after.numbers, call.about)
     return lists
 
 
-def _with_room(call: Call, frame: Frame, operands: Sequence[Operand]) -> Repartition | None:
+def _cut_to_fit(call: Call, frame: Frame, operands: Sequence[Operand]) -> Repartition | None:
     """The way to blocks that are fine enough for the result, if these are not."""
     operation = call.operation
     item = result_item(call, operands)
@@ -77,22 +77,22 @@ def _with_room(call: Call, frame: Frame, operands: Sequence[Operand]) -> Reparti
         return None
     size = item.value_bytes
     if operation.lengths is Lengths.REMOVED and frame.list_type.ragged_rank == 1:
-        return block_sizes.room_for_entries(frame, size)
+        return block_sizes.finer_for_entries(frame, size)
     if operation.fixed_length and (length := operation.fixed_length(**call.options)):
-        return block_sizes.room_for_entries(frame, length * size)
+        return block_sizes.finer_for_entries(frame, length * size)
     lists = [operand for operand in operands if isinstance(operand, LazyColumn)]
     counts = lists[operation.follows].blocks.counts.known
-    room = max(map(block_sizes.room_of, lists))
-    if not operation.expands and block_sizes.has_room(
-        frame.partitioning, counts[-1] if counts else None, room, size
+    value_budget = max(map(block_sizes.value_budget_of, lists))
+    if not operation.expands and block_sizes.are_small_enough(
+        frame.partitioning, counts[-1] if counts else None, value_budget, size
     ):
         return None
     structure = result_structure(call, operands)
     weights = streams.apply("weigh", row_bytes, structure, value_bytes=size)
-    return block_sizes.room_for(frame.partitioning, weights)
+    return block_sizes.finer_for_weights(frame.partitioning, weights)
 
 
-def apply(call: Call, *given: Given) -> Frame | Entries:
+def apply(call: Call, *arguments: Argument) -> Frame | Entries:
     """An operation on lists. Their kept columns are united, and the left one wins a clash."""
 
     def operands_of(lists: list[Frame]) -> list[Operand]:
@@ -103,12 +103,12 @@ def apply(call: Call, *given: Given) -> Frame | Entries:
             else operand.cut_as(lists[0].partitioning)
             if isinstance(operand, PerRow)
             else operand
-            for operand in given
+            for operand in arguments
         ]
 
-    lists = _lined_up(call, [operand for operand in given if isinstance(operand, Frame)])
+    lists = _lined_up(call, [operand for operand in arguments if isinstance(operand, Frame)])
     operands = operands_of(lists)
-    if change := _with_room(call, lists[0], operands):
+    if change := _cut_to_fit(call, lists[0], operands):
         lists = [frame.moved(change) for frame in lists]
         operands = operands_of(lists)
     result = derive(call, *operands, fits=True)
@@ -121,7 +121,7 @@ def apply(call: Call, *given: Given) -> Frame | Entries:
     return first.as_list(result, first.name, kept)
 
 
-def apply_to_list(call: Call, *given: Given) -> Frame:
-    result = apply(call, *given)
+def apply_to_list(call: Call, *arguments: Argument) -> Frame:
+    result = apply(call, *arguments)
     assert isinstance(result, Frame)
     return result

@@ -87,15 +87,17 @@ def _lined_up_values(
     frame: Frame, array: Dense | Entries, entry: NumpyType
 ) -> tuple[Frame, Stream]:
     size = entry.value_bytes
-    room = block_sizes.room_of(frame.lists)
-    if not block_sizes.has_room(frame.partitioning, frame.items().measure(), room, size):
+    value_budget = block_sizes.value_budget_of(frame.lists)
+    if not block_sizes.are_small_enough(
+        frame.partitioning, frame.items().measure(), value_budget, size
+    ):
         weights = streams.apply("weigh", row_bytes, frame.lists.blocks.structure, value_bytes=size)
-        frame = frame.moved(block_sizes.room_for(frame.partitioning, weights))
+        frame = frame.moved(block_sizes.finer_for_weights(frame.partitioning, weights))
     return frame, cut_array(array, frame.items().measure(), "the array of values", "values")
 
 
-def with_flat_values(frame: Frame, given: object, is_paired: bool = False) -> Frame:
-    array = own_entries(given) or as_dense(given)
+def with_flat_values(frame: Frame, new_values: object, is_paired: bool = False) -> Frame:
+    array = own_entries(new_values) or as_dense(new_values)
     entry = NumpyType(array.dtype, inner_shape(array, "the array of values"))
     if is_paired or (not frame.items().measured and pairs_with(array, frame.items())):
         new = from_array(array)
@@ -104,9 +106,15 @@ def with_flat_values(frame: Frame, given: object, is_paired: bool = False) -> Fr
     old, rank = frame.numbers, frame.list_type.ragged_rank
     lists = streams.apply("with-values", _put_under, old.blocks.structure, new, depth=rank)
     # Rows that had only lengths so far were not cut for values of any other size.
-    room = block_sizes.room_of(old) if frame.list_type.leaf.value_bytes else old.blocks.room
+    value_budget = (
+        block_sizes.value_budget_of(old)
+        if frame.list_type.leaf.value_bytes
+        else old.blocks.value_budget
+    )
     blocks = replace(
-        old.blocks, values=lists, room=room and block_sizes.room_that_fits(room, entry.value_bytes)
+        old.blocks,
+        values=lists,
+        value_budget=value_budget and block_sizes.budget_that_fits(value_budget, entry.value_bytes),
     )
     return frame.with_lists(LazyColumn.of(with_item(old.type, rank, entry), blocks))
 
@@ -124,7 +132,9 @@ def _with_sublists(outer: Frame, inner: Frame, is_paired: bool) -> Frame:
     above, below = outer.numbers.blocks, inner.numbers.blocks
     put = partial(streams.apply, "with-values", _put_under, above.structure, depth=1)
     blocks = Blocks(
-        put(below.values), above.lengths and below.lengths and put(below.lengths), room=below.room
+        put(below.values),
+        above.lengths and below.lengths and put(below.lengths),
+        value_budget=below.value_budget,
     )
     if counts and below.counts.known:
         blocks = replace(blocks, counts=ValueCounts((counts, *below.counts.known)))

@@ -10,7 +10,7 @@ from daskops.compute.list_calls import apply_to_list
 from daskops.compute.list_reductions import require_numbers
 from daskops.compute.operation import Call, Lengths, Operation
 from daskops.compute.shared_row import in_memory
-from daskops.kernels import convolution
+from daskops.kernels import signals
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.pieces import Scratch
 from daskops.plan.frame import Frame
@@ -36,10 +36,10 @@ def _result(_: NumpyType, taps: NDArray, **__: object) -> NumpyType:
 
 CONVOLVE = Operation(
     name="convolve",
-    kernel=convolution.convolve,
+    kernel=signals.convolve,
     definition=_define_convolve,
     lengths=Lengths.FROM_LENGTHS,
-    new_lengths=convolution.convolved_lengths,
+    new_lengths=signals.convolved_lengths,
     result=_result,
     takes_nested=True,
     scratch=Scratch(per_value=8, per_row=40),

@@ -40,14 +40,16 @@ def call(
     if not isinstance(function, np.ufunc):
         return function(*arguments)
     shape = np.broadcast_shapes(*map(np.shape, arguments))
-    samples = (np.empty(0, given.dtype) if np.ndim(given) else given for given in arguments)
+    samples = (
+        np.empty(0, argument.dtype) if np.ndim(argument) else argument for argument in arguments
+    )
     dtype = function(*samples).dtype
     fits = spare is not None and (spare.shape, spare.dtype) == (shape, dtype)
     return function(*arguments, out=spare if fits else allocate(shape, dtype))
 
 
 def _kernel(*operands: Any, function: Callable[..., Any], slots: Slots, ragged_rank: int) -> Ragged:
-    block = next(given for given in operands if isinstance(given, Ragged))
+    block = next(rows for rows in operands if isinstance(rows, Ragged))
     arguments, spare = [], None
     for operand, kind in zip(operands, _kinds(slots)):
         if kind == _PER_ROW:
@@ -108,10 +110,10 @@ def _dense_operand(array: Dense, leader: Frame) -> tuple[Any, PerRow | Shared | 
     ndim, rank = leader.list_type.ndim, leader.list_type.ragged_rank
     entries = own_entries(array)
     if entries and entries.ndim == ndim and entries.rows.equals(leader.partitioning):
-        given = (-1, *entries.inner)  # one a row, however many those are
+        operand_shape = (-1, *entries.inner)  # one a row, however many those are
     else:
-        given = array.shape
-    shape = (1,) * (ndim - array.ndim) + given
+        operand_shape = array.shape
+    shape = (1,) * (ndim - array.ndim) + operand_shape
     if len(shape) > ndim or any(size != 1 for size in shape[1 : 1 + rank]):
         raise ValueError(
             f"an operand of shape {array.shape} does not broadcast against rows of shape "

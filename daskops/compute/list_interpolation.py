@@ -48,22 +48,22 @@ ON_GRID = Operation(
 )
 
 
-def _entry(given: Frame | NDArray) -> NumpyType:
-    if isinstance(given, Frame):
-        return given.list_type.leaf
-    return NumpyType(given.dtype, given.shape[1:])
+def _entry(operand: Frame | NDArray) -> NumpyType:
+    if isinstance(operand, Frame):
+        return operand.list_type.leaf
+    return NumpyType(operand.dtype, operand.shape[1:])
 
 
 def _check(x: Frame | NDArray, xp: Frame | NDArray, fp: Frame | NDArray) -> None:
-    for name, given in {"x": x, "xp": xp, "fp": fp}.items():
-        dtype = _entry(given).dtype
+    for name, operand in {"x": x, "xp": xp, "fp": fp}.items():
+        dtype = _entry(operand).dtype
         wanted = result_dtype(dtype) if name == "fp" else np.dtype(float)
         if not np.can_cast(dtype, wanted):
             raise TypeError(f"np.interp takes {name} as {wanted}, not {dtype}; cast it with astype")
-        is_scalar = isinstance(given, np.ndarray) and not given.ndim
-        if name != "x" and (is_scalar or _entry(given).inner):
+        is_scalar = isinstance(operand, np.ndarray) and not operand.ndim
+        if name != "x" and (is_scalar or _entry(operand).inner):
             raise ValueError(f"{name} must be a vector, or a list whose rows are vectors")
-    ranks = {given.list_type.ragged_rank for given in (xp, fp) if isinstance(given, Frame)}
+    ranks = {operand.list_type.ragged_rank for operand in (xp, fp) if isinstance(operand, Frame)}
     if len(ranks) > 1:
         raise ValueError("xp and fp must be ragged at equally many levels")
 
@@ -98,8 +98,8 @@ def _between_fixed_points(x: Frame, xp: NDArray, fp: NDArray, outside: Outside) 
 def interp(x: Any, xp: Any, fp: Any, left: Any, right: Any, period: Any) -> Frame | Entries:
     """At least one of the first three is a list."""
     x, xp, fp = (
-        given if isinstance(given, Frame) else in_memory(given, name)
-        for name, given in {"x": x, "xp": xp, "fp": fp}.items()
+        operand if isinstance(operand, Frame) else in_memory(operand, name)
+        for name, operand in {"x": x, "xp": xp, "fp": fp}.items()
     )
     _check(x, xp, fp)
     outside = _outside(left, right, period, _entry(fp).dtype)

@@ -151,11 +151,11 @@ def with_axes(scalar: Entries, ndim: int) -> Entries:
 
 
 def normalised_axes(axis: int | Shape, ndim: int) -> Shape:
-    given = [operator.index(one) for one in (axis if isinstance(axis, tuple) else (axis,))]
-    if outside := [one for one in given if not -ndim <= one < ndim]:
+    numbers = [operator.index(one) for one in (axis if isinstance(axis, tuple) else (axis,))]
+    if outside := [one for one in numbers if not -ndim <= one < ndim]:
         raise np.exceptions.AxisError(outside[0], ndim)
-    axes = tuple(sorted({one % ndim for one in given}))
-    if len(axes) != len(given) or not axes:
+    axes = tuple(sorted({one % ndim for one in numbers}))
+    if len(axes) != len(numbers) or not axes:
         raise ValueError(f"axis={axis} must name each axis once")
     return axes
 
@@ -193,17 +193,17 @@ class SplitAxes(NamedTuple):
     """Of one entry of the result."""
 
 
-def split_axes(held: ListType, axes: Shape, keepdims: bool) -> SplitAxes:
+def split_axes(list_type: ListType, axes: Shape, keepdims: bool) -> SplitAxes:
     if axes[0] == 0:
         raise ValueError(
             "rows of different lengths cannot be reduced along axis 0; use axis=1 for one result "
             "a row, or axis=None for one in all"
         )
-    rank = held.ragged_rank
+    rank = list_type.ragged_rank
     ragged = tuple(axis for axis in axes if axis <= rank)
     shape = tuple(
         1 if axis in axes else size
-        for axis, size in enumerate(held.inner, 1 + rank)
+        for axis, size in enumerate(list_type.inner, 1 + rank)
         if keepdims or axis not in axes
     )
     inner = tuple(axis - rank for axis in axes if axis > rank)
@@ -225,14 +225,14 @@ def reduce(
     empty: object = None,
     **parameters: Any,
 ) -> Frame | Entries:
-    held = rows.list_type
-    require_numbers(name, held.dtype)
+    list_type = rows.list_type
+    require_numbers(name, list_type.dtype)
     reduction = REDUCTIONS[name]
-    rank = held.ragged_rank
-    options = reduction.options_for(held.dtype, dtype, **parameters)
+    rank = list_type.ragged_rank
+    options = reduction.options_for(list_type.dtype, dtype, **parameters)
     fill = empty_result(empty if reduction.identity is None else reduction.identity, options.dtype)
-    axes = tuple(range(held.ndim)) if axis is None else normalised_axes(axis, held.ndim)
-    if len(axes) == held.ndim:
+    axes = tuple(range(list_type.ndim)) if axis is None else normalised_axes(axis, list_type.ndim)
+    if len(axes) == list_type.ndim:
         if reduction.combine is None:
             raise TypeError(
                 f"the {name} of all values needs them all at once; pass axis={rank} for that of "
@@ -242,13 +242,13 @@ def reduce(
         result = over_blocks(
             values, name, tuple(range(values.ndim)), False, options, fill, "the list"
         )
-        return with_axes(result, held.ndim) if keepdims else result
-    ragged_axes, inner_axes, shape = split_axes(held, axes, keepdims)
+        return with_axes(result, list_type.ndim) if keepdims else result
+    ragged_axes, inner_axes, shape = split_axes(list_type, axes, keepdims)
     common = {"name": name, "axes": inner_axes, "options": options, "empty": fill}
     if ragged_axes:
         call = Call(ALONG_ROWS, {"shape": shape, **common}, f"row-{name}")
         return apply(call, with_levels_merged(rows, ragged_axes))
-    if fill is None and not math.prod(held.inner[axis - 1] for axis in inner_axes):
+    if fill is None and not math.prod(list_type.inner[axis - 1] for axis in inner_axes):
         raise _no_values(name, "an axis of size 0")
     operation = SPREAD_ALONG_INNER if name.endswith(("var", "std")) else ALONG_INNER
     return apply(Call(operation, {"shape": shape, **common}, name), rows)

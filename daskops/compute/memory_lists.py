@@ -46,13 +46,13 @@ def _from_blocks(blocks: Sequence[Column], list_type: ListType, blocksize: int) 
     return Frame.of_list(partitioning, LazyColumn.of(list_type, in_memory(list_type, blocks)))
 
 
-def _common_dtype(given: Sequence[Any], arrays: dict[int, Dense]) -> DType:
+def _common_dtype(elements: Sequence[Any], arrays: dict[int, Dense]) -> DType:
     """Arrays must agree. Python lists adapt to them, and an empty element has no say."""
     filled = {i: array for i, array in arrays.items() if array.size} or arrays
     for i, array in filled.items():
-        if array.dtype.hasobject and not hasattr(given[i], "dtype"):
+        if array.dtype.hasobject and not hasattr(elements[i], "dtype"):
             raise TypeError(f"element {i} holds something other than numbers, such as None")
-    typed = {array.dtype: i for i, array in filled.items() if hasattr(given[i], "dtype")}
+    typed = {array.dtype: i for i, array in filled.items() if hasattr(elements[i], "dtype")}
     if len(typed) > 1 and any(dtype.kind not in "SU" for dtype in typed):
         (first, i), (second, j), *_ = typed.items()
         raise TypeError(
@@ -146,36 +146,38 @@ def _as_array(element: Any, number: int, dtype: DType | None) -> Dense:
 
 
 def _from_arrays(
-    given: list[Any], dtype: DType | None, wanted: PartialShape | None, blocksize: int
+    elements: list[Any], dtype: DType | None, wanted: PartialShape | None, blocksize: int
 ) -> Frame:
     arrays = {
-        i: _as_array(element, i, dtype) for i, element in enumerate(given) if element is not None
+        i: _as_array(element, i, dtype) for i, element in enumerate(elements) if element is not None
     }
     if dtype is None or not dtype.hasobject:
         # NumPy makes an array of objects of ragged rows, and of the numbers too if they are not.
         for i, array in arrays.items():
-            if array.dtype.hasobject and _holds_numbers(given[i]):
-                given[i] = given[i].tolist()
-                arrays[i] = _as_array(given[i], i, dtype)
+            if array.dtype.hasobject and _holds_numbers(elements[i]):
+                elements[i] = elements[i].tolist()
+                arrays[i] = _as_array(elements[i], i, dtype)
     if dtype is None or not dtype.itemsize:  # str has no width until the data gives it one
-        found = _common_dtype(given, arrays)
-        dtype = found if dtype is None or found.kind in "SUO" else np.empty(0, dtype).dtype
+        common = _common_dtype(elements, arrays)
+        dtype = common if dtype is None or common.kind in "SUO" else np.empty(0, dtype).dtype
     shaped = {
-        i: array for i, array in arrays.items() if array.shape != (0,) or hasattr(given[i], "shape")
+        i: array
+        for i, array in arrays.items()
+        if array.shape != (0,) or hasattr(elements[i], "shape")
     }
     shape = _common_shape(shaped or ({} if wanted else arrays), wanted)
     inner: Shape = tuple(size or 0 for size in shape[1:]) if shape else ()
     sizes = {len(array) for array in arrays.values()}
     length = shape[0] if shape else None
-    if len(sizes) == 1 and (wanted is None or len(arrays) < len(given)):
+    if len(sizes) == 1 and (wanted is None or len(arrays) < len(elements)):
         (length,) = sizes
     if length is not None and sizes - {length}:
         raise ValueError(f"an empty element does not fit element_shape={wanted}")
     list_type = ListType(NumpyType(dtype, inner, has_shape=shape is not None), length)
     zeros = np.zeros((length or 0, *inner), dtype)
-    rows = [arrays[i] if i in shaped else zeros for i in range(len(given))]
+    rows = [arrays[i] if i in shaped else zeros for i in range(len(elements))]
     lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    is_null = np.fromiter((element is None for element in given), bool, len(given))
+    is_null = np.fromiter((element is None for element in elements), bool, len(elements))
     is_lazy = any(isinstance(array, da.Array) for array in arrays.values())
 
     def block(start: int, stop: int) -> Column:
@@ -195,22 +197,22 @@ def _from_arrays(
 
 
 def _from_nested(
-    given: list[Any], dtype: DType | None, wanted: PartialShape | None, rank: int, blocksize: int
+    elements: list[Any], dtype: DType | None, wanted: PartialShape | None, rank: int, blocksize: int
 ) -> Frame:
     if wanted is not None and wanted[:rank] != (None,) * rank:
         raise ValueError(f"element_shape={wanted} must begin with None for each ragged level")
     levels = []
     for _ in range(rank - 1):
-        if not all(entry is None or np.iterable(entry) for entry in given):
+        if not all(entry is None or np.iterable(entry) for entry in elements):
             raise ValueError(f"ragged_rank={rank} is more than the elements' levels of lists")
-        is_null = np.array([entry is None for entry in given], bool)
-        given = [[] if entry is None else list(entry) for entry in given]
-        lengths = np.fromiter(map(len, given), np.int64, len(given))
+        is_null = np.array([entry is None for entry in elements], bool)
+        elements = [[] if entry is None else list(entry) for entry in elements]
+        lengths = np.fromiter(map(len, elements), np.int64, len(elements))
         levels.append(Level(lengths, is_null if is_null.any() else None))
-        given = [item for entry in given for item in entry]
+        elements = [item for entry in elements for item in entry]
     # The innermost lists are not null here, so that they are not given a common length.
-    is_null = np.array([entry is None for entry in given], bool)
-    filled: list[Any] = [[] if entry is None else entry for entry in given]
+    is_null = np.array([entry is None for entry in elements], bool)
+    filled: list[Any] = [[] if entry is None else entry for entry in elements]
     flat = _from_arrays(filled, dtype, wanted and wanted[rank - 1 :], _ONE_BLOCK)
     (lists,) = collect(flat.lists.blocks.values, scheduler="sync")
     levels.append(Level(lists.lengths, is_null if is_null.any() else None))

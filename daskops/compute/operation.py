@@ -151,8 +151,12 @@ def result_item(call: Call, operands: Sequence[Operand]) -> ColumnType:
         for operand in operands
     ]
     if operation.result is not None:
-        found = operation.result(*entries, **call.options)
-        return item if item is not None and item == found else NumpyType(found.dtype, found.inner)
+        item_type = operation.result(*entries, **call.options)
+        return (
+            item
+            if item is not None and item == item_type
+            else NumpyType(item_type.dtype, item_type.inner)
+        )
     assert operation.definition is not None
     samples = [
         np.zeros((1, *entry.inner) if isinstance(operand, LazyColumn) else entry.inner, entry.dtype)
@@ -172,7 +176,9 @@ def _task(call: Call, operands: Sequence[Operand], function: Callable[..., Any] 
     return Task(
         function=function,
         options=call.options if function else {},
-        kinds=tuple(LIST if isinstance(given, LazyColumn) else given.what for given in operands),
+        kinds=tuple(
+            LIST if isinstance(operand, LazyColumn) else operand.what for operand in operands
+        ),
         leader=leader_of(call, _lists(operands)),
         follows=operation.follows,
         same_lengths=operation.needs_same_lengths,
@@ -187,16 +193,18 @@ def result_structure(call: Call, operands: Sequence[Operand]) -> Stream:
     """The result's lengths and null marks, from the operands' cheapest streams."""
     if call.operation.lengths is Lengths.FROM_LENGTHS:
         task = _task(call, operands, call.operation.new_lengths)
-        given = [o.blocks.structure if isinstance(o, LazyColumn) else o.stream for o in operands]
+        structures = [
+            o.blocks.structure if isinstance(o, LazyColumn) else o.stream for o in operands
+        ]
         return streams.apply(
-            f"{call.operation.name}-lengths", kernel_task.run_on_lengths, *given, task=task
+            f"{call.operation.name}-lengths", kernel_task.run_on_lengths, *structures, task=task
         )
     lists = _lists(operands)
-    given = [column.blocks.structure for column in lists]
-    if len({stream.name for stream in given}) == 1:
-        return given[0]
+    structures = [column.blocks.structure for column in lists]
+    if len({stream.name for stream in structures}) == 1:
+        return structures[0]
     return streams.apply(
-        "unite-lengths", kernel_task.run_on_lengths, *given, task=_task(call, lists, None)
+        "unite-lengths", kernel_task.run_on_lengths, *structures, task=_task(call, lists, None)
     )
 
 
@@ -227,28 +235,28 @@ class _Derived(Recipe):
 
     def blocks(self, *blocks: Blocks) -> Blocks:
         call, operands, operation = self.call, self.operands, self.call.operation
-        given = [o.blocks.values if isinstance(o, LazyColumn) else o.stream for o in operands]
+        sources = [o.blocks.values if isinstance(o, LazyColumn) else o.stream for o in operands]
         task = _task(call, operands, operation.kernel)
-        mapped = streams.apply(call.label or operation.name, kernel_task.run, *given, task=task)
+        mapped = streams.apply(call.label or operation.name, kernel_task.run, *sources, task=task)
         values = kept(streams.annotated(mapped)) if operation.is_users else mapped
         if not isinstance(self.result, ListType):
             return Blocks(values)
-        room = max(map(block_sizes.room_of, self.inputs))
+        value_budget = max(map(block_sizes.value_budget_of, self.inputs))
         if self.fits and holds_numbers(self.result):
-            room = block_sizes.room_that_fits(room, self.result.leaf.value_bytes)
+            value_budget = block_sizes.budget_that_fits(value_budget, self.result.leaf.value_bytes)
         sees_all_levels = _ranks(call, self.inputs) == [depth_of(c.type) for c in self.inputs]
         if not sees_all_levels or operation.lengths is Lengths.FROM_VALUES:
-            return Blocks(values, room=room)
+            return Blocks(values, value_budget=value_budget)
         lengths = result_structure(call, operands) if all(b.lengths for b in blocks) else None
         if operation.lengths is Lengths.FROM_LENGTHS:
-            return Blocks(values, lengths, room=room)
+            return Blocks(values, lengths, value_budget=value_budget)
         counts = blocks[task.leader].counts
         if operation.lengths is Lengths.REMOVED:
             lengths = lengths and streams.apply(
                 "outer-lengths", kernel_task.without_last_level, lengths
             )
             counts = counts.of_levels(range(self.result.ragged_rank), lengths or values)
-        return Blocks(values, lengths, counts, room)
+        return Blocks(values, lengths, counts, value_budget)
 
     def field_inputs(self) -> Sequence[LazyColumn]:
         return self.inputs[:1]

@@ -44,9 +44,9 @@ def _named_by(function: object, seen: set[int]) -> Iterator[object]:
         return
     seen.add(id(function))
     names = _names_in(function.__code__)
-    found = [function.__globals__.get(name) for name in names]
-    holders = [vars(value) for value in found if isinstance(value, ModuleType | type)]
-    for value in (*found, *(holder.get(name) for holder in holders for name in names)):
+    named = [function.__globals__.get(name) for name in names]
+    holders = [vars(value) for value in named if isinstance(value, ModuleType | type)]
+    for value in (*named, *(holder.get(name) for holder in holders for name in names)):
         yield value
         if isinstance(value, FunctionType) and not value.__code__.co_filename.startswith(
             _INSTALLED

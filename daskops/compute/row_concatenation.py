@@ -102,7 +102,7 @@ def _as_list(value: object, like: Frame) -> Frame:
 def join_lists(operands: Sequence[object]) -> Frame:
     """At least one operand is a list, and the others may be arrays."""
     first = next(operand for operand in operands if isinstance(operand, Frame))
-    lists = [given if isinstance(given, Frame) else _as_list(given, first) for given in operands]
+    lists = [side if isinstance(side, Frame) else _as_list(side, first) for side in operands]
     if any(frame.list_type.ragged_rank > 1 for frame in lists):
         raise needs_one_level(JOIN.name)
     joined = apply_to_list(Call(JOIN), *lists)

@@ -236,9 +236,9 @@ def taking_many(rows: ListType, indices: ListType, empty: object) -> Call:
     return Call(TAKE_BY_LANE if indices.inner else TAKE, options)
 
 
-def taking_one(rows: ListType, given: object, empty: object) -> tuple[Call, list[PerRow]]:
+def taking_one(rows: ListType, positions: object, empty: object) -> tuple[Call, list[PerRow]]:
     """The call for one index a row, and the indices if they differ from row to row."""
-    indices = as_dense(given)
+    indices = as_dense(positions)
     what = "the array of indices"
     if not isinstance(rows.item, NumpyType) and indices.shape[1:] == (1,):
         indices = indices[:, 0]

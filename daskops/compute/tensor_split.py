@@ -63,11 +63,11 @@ def _lists_of_lengths(place: tuple[int, int] | None, lengths: NDArray) -> Column
 
 
 def _only_lengths(
-    lengths: Stream, partitioning: Partitioning, counts: Counts | None, room: int
+    lengths: Stream, partitioning: Partitioning, counts: Counts | None, value_budget: int
 ) -> Frame:
     places = list(zip(partitioning.first_rows(), counts)) if counts else [None] * partitioning.count
     lists = streams.apply("split", _lists_of_lengths, lengths, each=places)
-    blocks = Blocks(lists, lists, ValueCounts((counts,) if counts else None, lists), room)
+    blocks = Blocks(lists, lists, ValueCounts((counts,) if counts else None, lists), value_budget)
     return Frame.of_list(partitioning, LazyColumn.of(ListType(NO_VALUES), blocks))
 
 
@@ -82,18 +82,18 @@ def lists_for(
     }
     if isinstance(lengths, np.ndarray):
         stream: Stream = streams.from_objects("lengths", [lengths.copy()])
-        found = [_pieces(lengths, value_bytes, row_bytes, blocksize)]
+        by_block = [_pieces(lengths, value_bytes, row_bytes, blocksize)]
     else:
         stream = from_array(lengths)
-        found = collect(streams.apply("find-cuts", _pieces, stream, **sizing_options))
-    pieces = np.concatenate(found)
+        by_block = collect(streams.apply("find-cuts", _pieces, stream, **sizing_options))
+    pieces = np.concatenate(by_block)
     if pieces[:, 1].sum() != total:
         raise ValueError(
             f"lengths add up to {pieces[:, 1].sum()}, and tensor has {total} entries along axis 0"
         )
     edges = merged_edges((pieces @ [row_bytes, value_bytes]).tolist(), blocksize)
     sizes, counts = map(tuple, np.add.reduceat(pieces, edges[:-1]).T.tolist())
-    stream = recut_stream(stream, tuple(int(block[:, 0].sum()) for block in found), sizes)
+    stream = recut_stream(stream, tuple(int(block[:, 0].sum()) for block in by_block), sizes)
     rows = _only_lengths(
         stream, Partitioning.known(sizes, blocksize), counts, math.ceil(value_bytes)
     )
@@ -115,8 +115,8 @@ def _split_lists(lists: Frame, lengths: Dense, blocksize: int) -> Frame:
 
 def _paired(tensor: Frame | Dense, lengths: Dense, items: Partitioning) -> Frame:
     """Each chunk of lengths goes with one of the tensor, which the tasks check."""
-    given = entries_of(lengths, items.blocksize)
-    rows = _only_lengths(given.stream, given.rows, None, 0)
+    length_entries = entries_of(lengths, items.blocksize)
+    rows = _only_lengths(length_entries.stream, length_entries.rows, None, 0)
     return block_sizes.without_empty_blocks(with_values(rows, tensor, is_paired=True))
 
 

@@ -113,7 +113,7 @@ def _owner(array: NDArray) -> object:
 
 def _each_row(*operands: Any, function: Watched, promised: ListType, is_declared: bool) -> Ragged:
     dtype, inner = promised.dtype, promised.inner
-    ours = {id(_owner(given.values)) for given in operands if isinstance(given, Ragged)}
+    ours = {id(_owner(operand.values)) for operand in operands if isinstance(operand, Ragged)}
 
     def keep(row: Any) -> NDArray:
         if type(row) is not np.ndarray or row.dtype != dtype or inner or row.ndim != 1:
@@ -153,9 +153,9 @@ def _each_scalar(
         raise _unfit(error, block.name_row(error.row)) from None
 
 
-def _own(result: NDArray, given: NDArray) -> NDArray:
+def _own(result: NDArray, returned: NDArray) -> NDArray:
     """A copy, unless it is a slice of what the function was given."""
-    return result if np.may_share_memory(result, given) else copied(result)
+    return result if np.may_share_memory(result, returned) else copied(result)
 
 
 def _whole_block(block: Ragged, function: Watched, promised: ListType, is_declared: bool) -> Ragged:

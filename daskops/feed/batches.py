@@ -99,14 +99,14 @@ class Feed:
             self.lists, self.others = {rows.name: rows.numbers}, dict(rows.kept)
         else:
             self.lists = numeric_lists(rows)
-            self.others = {n: held for n, held in flattened(rows.columns) if n not in self.lists}
+            self.others = {n: other for n, other in flattened(rows.columns) if n not in self.lists}
         if any(column.list_type.ragged_rank > 1 for column in self.lists.values()):
             raise needs_one_level("batches")
         if not self.lists and not self.others:
             raise ValueError("batches needs a table with at least one column")
-        given = by_column(pad, list(self.lists), "pad", 0)
+        fills = by_column(pad, list(self.lists), "pad", 0)
         self.fills = [
-            None if pad is None else filler(given[name], column.list_type.dtype, "pad")
+            None if pad is None else filler(fills[name], column.list_type.dtype, "pad")
             for name, column in self.lists.items()
         ]
         self.side, self._max_tokens = side, max_tokens

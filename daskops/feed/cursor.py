@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import cloudpickle
 
 from daskops.feed.batches import Batch
-from daskops.feed.epoch_progress import Position, cut, left_after
-from daskops.feed.epochs import Epochs, Shard, ranks_of
+from daskops.feed.epochs import Epochs, Position, Shard, cut, left_after, ranks_of
 from daskops.plan.pickle_order import nodes_behind
 
 

@@ -1,21 +1,96 @@
-"""Go through a feed's epochs, from any position, as one rank of several."""
+"""A feed's epochs, for one rank of several: how far one has come, and how to go on from there."""
 
 import copy
+import hashlib
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
-from typing import Any
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskops.compute.random_generators import seed_words
 from daskops.feed.batches import Batch, Feed
-from daskops.feed.epoch_progress import Position, fingerprint
-from daskops.feed.schedule import Epoch
+from daskops.feed.schedule import Dealt, Epoch
+from daskops.graph.block_getter import BlockGetter
+from daskops.kernels.ndarrays import NDArray
 
+# So many rows of the first block, and of the last, stand for the contents of all.
+_ROWS_SAMPLED = 1024
+_MOST_BATCHES = 2**53  # any reader of JSON holds this exactly
 Shard = tuple[int, int] | None
 _STATE_VERSION = 1
+
+
+class Position(NamedTuple):
+    epoch: int
+    left: Sequence[range] | None = None
+    """The numbers of the batches that are still to come; None for all."""
+    ranks: int = 0
+    """Among how many ranks those were counted; 0 if they hold for any number."""
+
+
+def from_batch(start: int) -> Position:
+    """A place in epoch 0, whose end is not known yet."""
+    return Position(0, [range(start, _MOST_BATCHES)] if start else None)
+
+
+def cut(spans: Sequence[range], start: int, stop: int | None = None) -> list[range]:
+    """A slice of the numbers that some ranges have, one after another."""
+    shares = []
+    before = 0
+    for span in spans:
+        shares.append(
+            span[max(start - before, 0) : None if stop is None else max(stop - before, 0)]
+        )
+        before += len(span)
+    return [span for span in shares if span]
+
+
+def lanes(spans: Sequence[range], workers: int) -> list[list[range]]:
+    """A stretch of batches for each worker, so that each reads its own blocks.
+
+    The longer ones come first, as a DataLoader asks its workers in turn.
+    """
+    each, rest = divmod(sum(map(len, spans)), workers)
+    edges = (worker * each + min(worker, rest) for worker in range(workers + 1))
+    return [cut(spans, start, stop) for start, stop in pairwise(edges)]
+
+
+def left_after(spans: Sequence[range], taken: int, workers: int) -> list[range]:
+    """What is left once so many batches have come from the lanes in turn.
+
+    The lane whose turn it is comes first, so that as many workers go on in the same order.
+    """
+    rounds, turn = divmod(taken, workers)
+    left = [cut(lane, rounds + (n < turn)) for n, lane in enumerate(lanes(spans, workers))]
+    return [span for lane in [*left[turn:], *left[:turn]] for span in lane]
+
+
+def _as_bytes(array: NDArray) -> bytes:
+    contents = repr(array.tolist()).encode() if array.dtype.kind in "OT" else array.tobytes()
+    return f"{array.dtype.str}{array.shape}".encode() + contents
+
+
+def fingerprint(feed: Feed) -> str:
+    """Tells some rows from others by their sizes and a sample, wherever the files are."""
+    lengths = feed.budgeted_lengths()  # first, since the blocks' sizes then follow
+    sizes = feed.partitioning.measure()
+    digest = hashlib.sha256(
+        repr((list(map(int, sizes)), list(feed.lists), list(feed.others))).encode()
+    )
+    for array in lengths:
+        digest.update(_as_bytes(array))
+    filled = np.flatnonzero(sizes).tolist()
+    blocks = sorted({*filled[:1], *filled[-1:]})
+    for block, pool in zip(blocks, BlockGetter(feed.bundles, blocks).get(blocks) if blocks else ()):
+        rows = np.unique(np.linspace(0, sizes[block] - 1, _ROWS_SAMPLED).astype(np.int64))
+        for batch in feed.batches_of(pool, Dealt(rows, np.ones_like(rows))):
+            lists = [batch.values] if feed.is_list else batch.values.values()
+            for array in *lists, *batch.columns.values():
+                digest.update(_as_bytes(array))
+    return digest.hexdigest()[:32]
 
 
 def ranks_of(shard: Shard) -> int:

@@ -67,10 +67,10 @@ class _Column:
 
     @classmethod
     def of(cls, lists: LazyColumn, length: int, eos: object, value: object) -> "_Column":
-        held = lists.list_type
-        if held.ragged_rank > 1:
+        list_type = lists.list_type
+        if list_type.ragged_rank > 1:
             raise needs_one_level("pack")
-        dtype = held.dtype if eos is None else wide_enough(held.dtype, eos)
+        dtype = list_type.dtype if eos is None else wide_enough(list_type.dtype, eos)
         end = None if eos is None else exact_scalar(eos, dtype, "eos")
         column = cls(lists, end, filler(value, dtype, "value"))
         block_sizes.require_within_limit("each line", length * column.entry.value_bytes)
@@ -106,16 +106,16 @@ def pack(frame: Frame, packing: Packing) -> Entries:
     )
 
 
-def by_column(given: Any, names: list[str], argument: str, default: Any = None) -> dict[str, Any]:
+def by_column(option: Any, names: list[str], argument: str, default: Any = None) -> dict[str, Any]:
     """One value or a dict, as a dict. Without a default, no name may be left out."""
-    if not isinstance(given, Mapping):
-        return dict.fromkeys(names, given)
-    if unknown := [name for name in given if name not in names]:
+    if not isinstance(option, Mapping):
+        return dict.fromkeys(names, option)
+    if unknown := [name for name in option if name not in names]:
         raise ValueError(f"{argument}= names {unknown[0]!r}, and the list columns are {names}")
-    found = {name: given.get(name, default) for name in names}
-    if missing := [name for name, value in found.items() if value is None]:
+    by_name = {name: option.get(name, default) for name in names}
+    if missing := [name for name, value in by_name.items() if value is None]:
         raise ValueError(f"{argument}= has no value for the list column {missing[0]!r}")
-    return found
+    return by_name
 
 
 def _require_new_names(taken: list[str], **added: object) -> None:
@@ -127,19 +127,19 @@ def _require_new_names(taken: list[str], **added: object) -> None:
         taken = taken if name is None else [*taken, name]
 
 
-def _with_room_for_positions(frame: Frame) -> Frame:
+def _cut_for_positions(frame: Frame) -> Frame:
     """Positions outweigh small values, so the blocks are cut for them."""
     lists = numeric_lists(frame)
     if sum(column.list_type.leaf.value_bytes for column in lists.values()) >= _INT32.value_bytes:
         return frame
     weights = streams.apply("weigh", row_bytes, shared_lengths(lists, "pack"), value_bytes=8)
-    return frame.moved(block_sizes.room_for(frame.partitioning, weights))
+    return frame.moved(block_sizes.finer_for_weights(frame.partitioning, weights))
 
 
 def pack_table(frame: Frame, packing: Packing, positions: str | None, lengths: str | None) -> Frame:
     _require_new_names(list(numeric_lists(frame)), positions=positions, lengths=lengths)
     if positions is not None or (lengths is not None and packing.splits):
-        frame = _with_room_for_positions(frame)
+        frame = _cut_for_positions(frame)
     lists = numeric_lists(frame)
     shared = shared_lengths(lists, "pack")
     ends = by_column(packing.eos, list(lists), "eos")

@@ -12,8 +12,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from daskops.feed.batches import Batch, Feed
 from daskops.feed.cursor import Activity, Cursor
-from daskops.feed.epoch_progress import Position, lanes
-from daskops.feed.epochs import Shard, ranks_of
+from daskops.feed.epochs import Position, Shard, lanes, ranks_of
 from daskops.kernels.ndarrays import NDArray, with_plain_bools
 
 # PyTorch copies 32 KiB or more on OpenMP's threads, for which a forked rank would wait for ever.

@@ -125,10 +125,12 @@ def _among(members: Members, column: Bounds) -> Bounds:
     if not pa.types.is_null(column.low.type):
         wanted = members.of_type(column.low.type)
         ranks = pc.rank(pa.concat_arrays([column.low, column.high, wanted]), tiebreaker="dense")
-        low, high, found = np.split(numbers(ranks)[0], [count, 2 * count])
-        found = np.sort(found)
+        low, high, member_ranks = np.split(numbers(ranks)[0], [count, 2 * count])
+        member_ranks = np.sort(member_ranks)
         is_unknown = _marks(pc.or_(column.low.is_null(), column.high.is_null()))
-        may_hit = is_unknown | (found.searchsorted(low) < found.searchsorted(high, "right"))
+        may_hit = is_unknown | (
+            member_ranks.searchsorted(low) < member_ranks.searchsorted(high, "right")
+        )
         may_miss = is_unknown | (low != high) | ~may_hit
     may_be_true, may_be_false = (
         column.has_values & may_values
@@ -196,22 +198,22 @@ def _folded(step: ArrowCall | Members, operands: Sequence[Bounds | Literal]) -> 
     )
 
 
-def _bounded(step: ArrowCall | Members, given: Sequence[Bounds | Literal], count: int) -> Bounds:
-    types = [side.value.type if isinstance(side, Literal) else side.low.type for side in given]
-    first = given[0]
+def _bounded(step: ArrowCall | Members, operands: Sequence[Bounds | Literal], count: int) -> Bounds:
+    types = [side.value.type if isinstance(side, Literal) else side.low.type for side in operands]
+    first = operands[0]
     if isinstance(step, Members):
         assert isinstance(first, Bounds)
         return _among(step, first)
     if step.function in COMPARISONS:
         sides = (
             _of_literal(side.beside(other), count) if isinstance(side, Literal) else side
-            for side, other in zip(given, reversed(types))
+            for side, other in zip(operands, reversed(types))
         )
         return _compared(step.function, *sides)
     if step.function in ("and_kleene", "or_kleene", "invert"):
         truths = [
             Bounds.exactly(pa.repeat(side.value, count)) if isinstance(side, Literal) else side
-            for side in given
+            for side in operands
         ]
         if step.function == "or_kleene":
             return _inverted(_both(*map(_inverted, truths)))
@@ -219,16 +221,16 @@ def _bounded(step: ArrowCall | Members, given: Sequence[Bounds | Literal], count
     if isinstance(first, Bounds) and step.function in ("is_null", "is_valid"):
         return _tested_for_null(step, first)
     if isinstance(first, Bounds) and step.function == "cast":
-        return _widened(step, first) or _folded(step, given)
-    return _folded(step, given)
+        return _widened(step, first) or _folded(step, operands)
+    return _folded(step, operands)
 
 
 def apply_to_bounds(
-    step: ArrowCall | Members, given: Sequence[Bounds | Literal], count: int
+    step: ArrowCall | Members, operands: Sequence[Bounds | Literal], count: int
 ) -> Bounds | Literal:
     try:
-        if all(isinstance(operand, Literal) for operand in given):
-            return apply_step(step, given)
-        return _bounded(step, given, count)
+        if all(isinstance(operand, Literal) for operand in operands):
+            return apply_step(step, operands)
+        return _bounded(step, operands, count)
     except pa.ArrowException:  # the rows themselves will show whether that is an error
         return Bounds.unknown(count)

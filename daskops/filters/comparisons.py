@@ -244,5 +244,5 @@ def as_equal_values(values: pa.Array, arrow_type: pa.DataType) -> pa.Array:
     distinct = pc.unique(values).drop_null()
     nearest = [_at_most(value, arrow_type) for value in _exact_values(distinct)]
     has_equal = from_numbers(np.array([is_equal for _, is_equal in nearest], bool))
-    held = _as_array([value for value, is_equal in nearest if is_equal], arrow_type)
-    return held.take(pc.index_in(values, distinct.filter(has_equal)))
+    converted = _as_array([value for value, is_equal in nearest if is_equal], arrow_type)
+    return converted.take(pc.index_in(values, distinct.filter(has_equal)))

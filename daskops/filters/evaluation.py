@@ -51,9 +51,9 @@ def _adapted(operand: Operand, types: Sequence[pa.DataType], function: str) -> O
 
 
 def apply_step(
-    step: ArrowCall | Members, given: Sequence[pa.Array | Literal]
+    step: ArrowCall | Members, inputs: Sequence[pa.Array | Literal]
 ) -> pa.Array | Literal:
-    operands = [side.value if isinstance(side, Literal) else side for side in given]
+    operands = [side.value if isinstance(side, Literal) else side for side in inputs]
     types = [operand.type for operand in operands]
     if isinstance(step, Members):
         (operand,) = operands
@@ -63,7 +63,7 @@ def apply_step(
     if step.function in COMPARISONS:
         sides = [
             side.beside(other) if isinstance(side, Literal) else side
-            for side, other in zip(given, reversed(types))
+            for side, other in zip(inputs, reversed(types))
         ]
         result = compare(step.function, *sides)
     else:

@@ -90,12 +90,14 @@ class Members:
     """The values that ``isin`` looks for."""
 
     def __init__(self, values: Iterable[object], skips_nulls: bool = False) -> None:
-        given = list(values) if isinstance(values, Iterable) and iter(values) is values else values
-        arrays = [computable(array) for array in _arrays_of(given)]
+        members = (
+            list(values) if isinstance(values, Iterable) and iter(values) is values else values
+        )
+        arrays = [computable(array) for array in _arrays_of(members)]
         self._arrays = [array.drop_null() for array in arrays if array.null_count < len(array)]
         self._written = []
-        if isinstance(given, list):
-            self._written = [value.text for value in given if isinstance(value, WrittenNumber)]
+        if isinstance(members, list):
+            self._written = [value.text for value in members if isinstance(value, WrittenNumber)]
         self._by_type: dict[pa.DataType, pa.Array] = {}
         self.has_null = not skips_nulls and any(array.null_count for array in arrays)
         self.has_nan = any(
@@ -109,16 +111,18 @@ class Members:
             arrays = [] if pa.types.is_null(arrow_type) else list(self._arrays)
             if pa.types.is_decimal(arrow_type):
                 arrays += [pa.repeat(as_scalar(Decimal(text)), 1) for text in self._written]
-            held = [held_exactly(array, arrow_type) for array in arrays]
-            self._by_type[arrow_type] = pa.concat_arrays([pa.nulls(0, arrow_type), *held])
+            converted = [held_exactly(array, arrow_type) for array in arrays]
+            self._by_type[arrow_type] = pa.concat_arrays([pa.nulls(0, arrow_type), *converted])
         return self._by_type[arrow_type]
 
     def contain(self, column: pa.Array) -> pa.Array:
         members = self.of_type(column.type)
         if pa.types.is_floating(column.type):  # Arrow goes by bits, which differ for -0 and 0
             zero = pa.scalar(0, column.type)
-            found = pc.is_in(pc.add(column, zero), pc.add(members, zero))
-            found = pc.or_(found, pc.is_nan(column).fill_null(False)) if self.has_nan else found
+            is_member = pc.is_in(pc.add(column, zero), pc.add(members, zero))
+            is_member = (
+                pc.or_(is_member, pc.is_nan(column).fill_null(False)) if self.has_nan else is_member
+            )
         else:
-            found = pc.is_in(column, members)
-        return pc.or_(found, column.is_null()) if self.has_null else found
+            is_member = pc.is_in(column, members)
+        return pc.or_(is_member, column.is_null()) if self.has_null else is_member

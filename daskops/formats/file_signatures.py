@@ -58,7 +58,9 @@ def container_kind(handle: OpenFile, suffix: str) -> str | None:
     """What the file is, in words, if its first bytes tell."""
     start = handle.read(0, min(handle.file.size, _LONGEST)).tobytes()
     if _ANY.match(start):
-        return next(kind for kind, own in _SIGNATURES.items() if re.match(own, start, re.DOTALL))
+        return next(
+            kind for kind, signature in _SIGNATURES.items() if re.match(signature, start, re.DOTALL)
+        )
     kind, pattern = _WITH_SUFFIX.get(suffix, (None, b""))
     return kind if re.match(pattern, start) else None
 

@@ -33,8 +33,8 @@ def _whole_number(fields: dict[str, Any], key: str, least: int = 0) -> int:
     return value
 
 
-def _stored_dtype(datatype: object, given: DType | None) -> DType:
-    """The `given` dtype lends its byte order to a datatype that lacks one."""
+def _stored_dtype(datatype: object, asked: DType | None) -> DType:
+    """The `asked` dtype lends its byte order to a datatype that lacks one."""
     match = _DATATYPE.fullmatch(datatype) if isinstance(datatype, str) else None
     if match is None:
         raise ValueError(f"its core:datatype is {datatype!r:.40}, which SigMF does not define")
@@ -42,12 +42,12 @@ def _stored_dtype(datatype: object, given: DType | None) -> DType:
     kind, size = number[0], int(number[1:]) // 8
     order = ">" if ending == "_be" else "<"
     if size > 1 and ending is None:
-        if given is None:
+        if asked is None:
             raise ValueError(
                 f"its core:datatype {datatype!r} needs a byte order; add _le or _be, or pass a "
                 "dtype= that has it"
             )
-        order = given.str[0]
+        order = asked.str[0]
     if domain == "c" and kind == "f":
         return np.dtype(f"{order}c{2 * size}")
     part = np.dtype(f"{order}{kind}{size}")
@@ -94,7 +94,7 @@ def _data_path(meta_path: str, fields: dict[str, Any]) -> str:
 def _require_no_extension(extensions: object) -> None:
     """One that is not optional may change what the samples mean."""
     if isinstance(extensions, dict):  # before SigMF 1.0, each name had a version or "optional"
-        extensions = [{"name": n, "optional": own == "optional"} for n, own in extensions.items()]
+        extensions = [{"name": n, "optional": need == "optional"} for n, need in extensions.items()]
     for extension in extensions if isinstance(extensions, list) else ():
         if isinstance(extension, dict) and extension.get("optional") is False:
             raise ValueError(
@@ -107,13 +107,13 @@ def metadata_path(data_path: str) -> str:
     return posixpath.splitext(data_path)[0] + META
 
 
-def open_recording(meta: File, largest_metadata: int, given: DType | None) -> FlatArray:
+def open_recording(meta: File, largest_metadata: int, asked: DType | None) -> FlatArray:
     """The samples, with a second axis if there are several channels."""
     with opened(meta) as handle:
         if meta.size > largest_metadata:
             raise ValueError(f"it has {meta.size:,} bytes, more than daskops.limits.footer allows")
         fields, listed = _sections(handle.read(0, meta.size).tobytes())
-        dtype = _stored_dtype(fields.get("core:datatype"), given)
+        dtype = _stored_dtype(fields.get("core:datatype"), asked)
         channels = _whole_number(fields, "core:num_channels", 1)
         trailing = _whole_number(fields, "core:trailing_bytes")
         captures = _captures(listed, _whole_number(fields, "core:offset"))

@@ -29,9 +29,9 @@ def _read(file: File, wanted: Any) -> NDArray:
 class PlannedFiles(MemoryStore):
     """A file that has gone is an error here, where Zarr's own stores would give zeros."""
 
-    def __init__(self, held: Mapping[str, bytes], files: Mapping[str, File]) -> None:
+    def __init__(self, contents: Mapping[str, bytes], files: Mapping[str, File]) -> None:
         super().__init__(read_only=True)
-        self._held, self._files = held, files
+        self._held, self._files = contents, files
 
     async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
         if key in self._held:

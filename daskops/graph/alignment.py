@@ -29,10 +29,10 @@ from daskops.kernels.runs import offsets_of
 _MOST_BLOCKS_COVERED = 1.5
 
 
-def check_size(found: int, expected: int, what: str) -> None:
-    if found != expected:
+def check_size(actual: int, expected: int, what: str) -> None:
+    if actual != expected:
         raise ValueError(
-            f"{what} does not line up with the rows: a block has {found} entries where "
+            f"{what} does not line up with the rows: a block has {actual} entries where "
             f"{expected} are needed; if the totals agree, call compute_chunk_sizes() on both"
         )
 
@@ -60,8 +60,8 @@ def _finest_edges(all_edges: list[NDArray]) -> NDArray:
 def common_partitioning(named: Sequence[tuple[str, Partitioning]]) -> list[Repartition | None]:
     """For each table, the way to blocks that all can share; None if it has those already."""
     first_name, first = named[0]
-    given = [partitioning for _, partitioning in named]
-    if all(map(first.equals, given)):
+    partitionings = [partitioning for _, partitioning in named]
+    if all(map(first.equals, partitionings)):
         return [None] * len(named)
     total = sum(first.measure())
     for name, other in named:
@@ -69,10 +69,10 @@ def common_partitioning(named: Sequence[tuple[str, Partitioning]]) -> list[Repar
             raise ValueError(f"{first_name} has {total} rows and {name} {sum(other.measure())}")
     sizes = [0]
     if total:
-        edges = _finest_edges([np.unique(offsets_of(other.measure())) for other in given])
+        edges = _finest_edges([np.unique(offsets_of(other.measure())) for other in partitionings])
         sizes = np.diff(edges).tolist()
     shared = first.with_sizes(sizes)
-    return [None if shared.equals(other) else recut(other, shared) for other in given]
+    return [None if shared.equals(other) else recut(other, shared) for other in partitionings]
 
 
 def cut_array(array: Dense | Entries, want: Counts, what: str, unit: str) -> Stream:

@@ -20,10 +20,10 @@ def contiguous_steps(shape: Shape, itemsize: int, blocksize: int) -> Shape:
     if 0 in shape:
         return shape
     steps = []
-    room = max(blocksize // itemsize, 1)
+    items_left = max(blocksize // itemsize, 1)
     for size in reversed(shape):
-        steps.append(min(size, room))
-        room = max(room // size, 1)
+        steps.append(min(size, items_left))
+        items_left = max(items_left // size, 1)
     return tuple(reversed(steps))
 
 

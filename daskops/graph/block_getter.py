@@ -94,9 +94,9 @@ class BlockGetter:
         keys = [(self._name, block) for block in blocks]
         leave_parents_scheduler()
         if shared := self._nearest_shared(keys):
-            for held in dask.persist(*self._delayed(shared), optimize_graph=False):
-                self._graph[held.key] = held.dask[held.key]
-                self._needs[held.key] = []
+            for persisted in dask.persist(*self._delayed(shared), optimize_graph=False):
+                self._graph[persisted.key] = persisted.dask[persisted.key]
+                self._needs[persisted.key] = []
             self._shared.difference_update(shared)
         return tuple(dask.compute(*self._delayed(keys), optimize_graph=False))
 
@@ -145,12 +145,12 @@ def one_by_one(stream: Stream) -> Iterator[Any]:
 
 def collect_checking(stream: Stream, first: int, check: Callable[[list[Any]], None]) -> list[Any]:
     """`collect`, with a check that can end it early: after the `first` blocks, and ever rarer."""
-    found: list[Any] = []
+    results: list[Any] = []
     with kept_streams.undone_on_failure(stream):
         if stream.count <= first:
-            check(found := collect(stream))
+            check(results := collect(stream))
         else:
             for window, getter in _getters(stream, first, is_relied_on=True):
-                found += getter.get(window)
-                check(found)
-    return found
+                results += getter.get(window)
+                check(results)
+    return results

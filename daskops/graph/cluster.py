@@ -92,7 +92,7 @@ def _check_cluster(client: "Client") -> None:
         versions["the scheduler"] = client.run_on_scheduler(_make_probe())
     with suppress(Exception):
         workers = client.run(_make_probe(), on_error="ignore")
-        versions |= {f"the worker {address}": found for address, found in workers.items()}
+        versions |= {f"the worker {address}": theirs for address, theirs in workers.items()}
         has_workers = bool(workers or client.nthreads())
     advice = "install the same daskops as the client's on the scheduler and on every worker"
     if lacking := [place for place, version in versions.items() if version is None]:
@@ -101,7 +101,7 @@ def _check_cluster(client: "Client") -> None:
             name="daskops",
         )
     if others := [
-        f"{found} on {place}" for place, found in versions.items() if found != __version__
+        f"{theirs} on {place}" for place, theirs in versions.items() if theirs != __version__
     ]:
         raise ImportError(
             f"daskops has the version {__version__} here, but {', '.join(others[:5])}; {advice}",

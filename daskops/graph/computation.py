@@ -60,16 +60,16 @@ def persist(stream: Stream) -> Stream:
     with kept_streams.undone_on_failure(stream):
         keep(stream, range(stream.count), 1, is_relied_on=True)
     array = as_objects(stream)
-    held = array.persist(optimize_graph=may_optimise(array))
-    return _given(held.name, stream.count, held.dask)
+    persisted = array.persist(optimize_graph=may_optimise(array))
+    return _given(persisted.name, stream.count, persisted.dask)
 
 
 def _given(name: str, count: int, graph: HighLevelGraph) -> Given:
     repeatability.TRUSTED.update(graph.layers)
     blocks = [graph[name, block] for block in range(count)]
     are_here = all(isinstance(block, Column | Bundle) for block in blocks)  # and not futures
-    held = blocks if are_here else None
-    return Given(name=name, count=count, graph=graph, is_persisted=True, held=held)
+    local_blocks = blocks if are_here else None
+    return Given(name=name, count=count, graph=graph, is_persisted=True, held=local_blocks)
 
 
 def rebuilt(stream: Stream, name: str, tasks: Mapping[Any, Any], ndim: int = 1) -> Stream:

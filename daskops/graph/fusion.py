@@ -74,9 +74,11 @@ def _program(members: Sequence[Any], inputs: Sequence[str]) -> tuple[Any, list[A
         if restrictions := restrictions_in(first.annotations or {}):
             function = partial(on_allowed_worker, function, restrictions)
         needed = tuple(map(slot_of, first.inputs[: len(first.inputs) - first.is_gated]))
-        own = tuple(arguments[name] for name in mates if name in arguments)
+        of_mates = tuple(arguments[name] for name in mates if name in arguments)
         steps.append(
-            _Step(function, needed, own) if first.batch else _Step(function, own + needed, ())
+            _Step(function, needed, of_mates)
+            if first.batch
+            else _Step(function, of_mates + needed, ())
         )
         for name in mates:
             slots[name] = len(takers) + len(slots)

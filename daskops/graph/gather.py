@@ -44,9 +44,9 @@ class BlockParts(NamedTuple):
 
 
 def _require_size(part: Part, chunk: Chunk) -> None:
-    if (found := tree.count_rows(chunk)) != part.size:
+    if (actual := tree.count_rows(chunk)) != part.size:
         raise ValueError(
-            f"a block had {part.size} entries when its size was computed and has {found} now; "
+            f"a block had {part.size} entries when its size was computed and has {actual} now; "
             "persist() a list that depends on random numbers or on changing data"
         )
 
@@ -60,17 +60,17 @@ def _cut_out(part: Part | None, chunk: Chunk, may_be_view: bool = False) -> Chun
     return tree.take(chunk, part.selector)
 
 
-def _assemble(recipe: BlockParts, *given: Chunk) -> Chunk:
-    will_be_copied = len(given) > 1
-    parts = [_cut_out(part, chunk, will_be_copied) for part, chunk in zip(recipe.parts, given)]
+def _assemble(recipe: BlockParts, *taken: Chunk) -> Chunk:
+    will_be_copied = len(taken) > 1
+    parts = [_cut_out(part, chunk, will_be_copied) for part, chunk in zip(recipe.parts, taken)]
     return tree.renumbered(tree.take(tree.concat(parts), recipe.order), recipe.first_row)
 
 
-def _side_by_side(recipe: BlockParts, *given: Chunk) -> list[tuple[Chunk, Any]]:
-    for part, chunk in zip(recipe.parts, given):
+def _side_by_side(recipe: BlockParts, *blocks: Chunk) -> list[tuple[Chunk, Any]]:
+    for part, chunk in zip(recipe.parts, blocks):
         if part is not None:
             _require_size(part, chunk)
-    return [(chunk, part and part.selector) for part, chunk in zip(recipe.parts, given)]
+    return [(chunk, part and part.selector) for part, chunk in zip(recipe.parts, blocks)]
 
 
 class Gather(Exchange):

@@ -47,17 +47,17 @@ def _make_copies(wanted: Mapping[Kept, Sequence[int]], is_relied_on: bool) -> No
                 for folder, (kept, blocks) in zip(folders, wanted.items())
             ]
         else:
-            held = start_keeping(wanted)
-            places = list(map(blocks_of, held))
-            sums = [array.map_blocks(_checksum_of, meta=OBJECTS) for array in held]
+            persisted = start_keeping(wanted)
+            places = list(map(blocks_of, persisted))
+            sums = [array.map_blocks(_checksum_of, meta=OBJECTS) for array in persisted]
             on_failure.callback(kept_streams.discard, list(chain(*places)))
         checksums = dask.compute(*sums, optimize_graph=may_optimise(*sums))
         on_failure.pop_all()
-    for (kept, blocks), where, found in zip(wanted.items(), places, checksums):
+    for (kept, blocks), where, of_blocks in zip(wanted.items(), places, checksums):
         if (copy := kept.copy) is not None:
             copy.add(dict(zip(blocks, where)))
         if is_relied_on:
-            kept.checksums.update(zip(blocks, found))
+            kept.checksums.update(zip(blocks, of_blocks))
 
 
 def _checksum_of(stamped: kept_streams.Stamped) -> Any:

@@ -204,13 +204,13 @@ def kept(source: Stream, origins: Mapping[str, set[str]] | None = None) -> Kept:
 
 def relatives(origins: Iterable[str]) -> list[Copy]:
     """The copies of users' graphs that share one of these steps, directly or through each other."""
-    steps, found = set(origins), list[Copy]()
+    steps, family = set(origins), list[Copy]()
     others = [copy for copy in COPIES.values() if copy.stream.origins]
     while related := [copy for copy in others if not steps.isdisjoint(copy.stream.origins)]:
-        found += related
+        family += related
         steps.update(*(copy.stream.origins for copy in related))
         others = [copy for copy in others if copy not in related]
-    return found
+    return family
 
 
 class _Fetch(Exchange):
@@ -262,7 +262,7 @@ def kept_behind(end: Stream) -> list[Kept]:
     """The kept streams that one needs, those further back first."""
     if not COPIES:
         return []
-    inner = [s for given in upstream([end]) if isinstance(given, Given) for s in given.behind]
+    inner = [s for source in upstream([end]) if isinstance(source, Given) for s in source.behind]
     return [stream for stream in upstream([*inner, end]) if isinstance(stream, Kept)]
 
 
@@ -279,12 +279,12 @@ def arrive_apart(ends: Callable[[], Iterable[Stream]]) -> bool:
     """Whether two streams have the orders of different shuffles, and have not been sorted since."""
     if not _shuffles(copy.stream for copy in COPIES.values()):
         return False
-    found = []
+    arrivals = []
     for end in ends():
         steps = list(upstream([end], is_last=lambda step: step.label == streams.SHUFFLE))
         behind = (kept_behind(step) for step in steps if isinstance(step, Kept | Given))
-        found.append(_shuffles(chain.from_iterable(behind)))
-    return any(one - other and other - one for one, other in pairwise(filter(None, found)))
+        arrivals.append(_shuffles(chain.from_iterable(behind)))
+    return any(one - other and other - one for one, other in pairwise(filter(None, arrivals)))
 
 
 @contextmanager
@@ -297,10 +297,10 @@ def undone_on_failure(end: Stream) -> Iterator[None]:
     try:
         yield
     except (Exception, KeyboardInterrupt):
-        for stream, relied_on, held in before:
+        for stream, relied_on, places in before:
             for block in stream.checksums.keys() - relied_on:
                 del stream.checksums[block]
             if (copy := stream.copy) is not None:
-                dropped = {copy.places.pop(block) for block in copy.places.keys() - held}
+                dropped = {copy.places.pop(block) for block in copy.places.keys() - places}
                 discard(dropped - set(copy.places.values()))
         raise

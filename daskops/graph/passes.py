@@ -55,12 +55,12 @@ class _Pass:
 
 def _totals(ordered: Sequence[Stream]) -> set[str]:
     """The reductions, and the single blocks that are made of those before the next pass begins."""
-    found: set[str] = set()
+    totals: set[str] = set()
     for stream in ordered:
         newest = [source.name for source in stream.inputs if source.waits == stream.waits]
-        if stream.ends_pass or (stream.count == 1 and newest and found.issuperset(newest)):
-            found.add(stream.name)
-    return found
+        if stream.ends_pass or (stream.count == 1 and newest and totals.issuperset(newest)):
+            totals.add(stream.name)
+    return totals
 
 
 def in_passes(ends: Sequence[Stream]) -> list[Stream]:
@@ -80,6 +80,8 @@ def in_passes(ends: Sequence[Stream]) -> list[Stream]:
     totals = _totals(ordered) - {end.name for end in ends}
     used = {source.name for s in ordered if s.name not in totals for source in s.inputs}
     awaited = [stream for stream in ordered if stream.name in totals and stream.name in used]
+    # Go through the streams pass by pass, with the totals that a pass waits for before its steps.
+    # Each keeps its inputs, but for those of many blocks from earlier passes, which are copied.
     done: dict[str, Stream] = {}
     passes: dict[int, _Pass] = {}
     for stream in sorted(

@@ -41,7 +41,7 @@ def _as_frame(source: int, parcels: Sequence[tuple[int, pa.Buffer]]) -> pd.DataF
     )
 
 
-def _make_room() -> None:
+def _free_memory() -> None:
     """Empty Arrow's pool and ours: the shuffle copies each frame, and cannot reuse their memory."""
     pa.default_memory_pool().release_unused()
     POOL.release_unused()
@@ -54,12 +54,12 @@ def _send(source: int, addressed: tuple[Bundle, NDArray], no_rows: Bundle) -> Bu
 
 
 def _hand_over(frames: Bundle, part: int) -> pd.DataFrame:
-    _make_room()
+    _free_memory()
     return frames[part]
 
 
 def _receive(frame: pd.DataFrame, no_rows: Bundle) -> Any:
-    _make_room()
+    _free_memory()
     payload = frame["payload"].array.__arrow_array__()
     parcels = [scalar.as_buffer() for scalar in payload]
     return open_parcels([parcels[i] for i in np.argsort(frame["source"].to_numpy())], no_rows)

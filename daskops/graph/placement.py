@@ -26,7 +26,7 @@ def current_worker() -> "Worker | None":
 def restrictions_in(annotations: Mapping[str, Any]) -> dict[str, Any]:
     names = ["resources"] if annotations.get("allow_other_workers") else ["resources", "workers"]
     return {
-        name: given for name in names if (given := annotations.get(name)) and not callable(given)
+        name: value for name in names if (value := annotations.get(name)) and not callable(value)
     }
 
 

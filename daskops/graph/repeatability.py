@@ -97,7 +97,7 @@ def suspects_in(value: object) -> set[str]:
 
 def unrepeatable_steps(graph: HighLevelGraph) -> dict[str, set[str]]:
     """The name of each step that may not repeat, with its suspects."""
-    found: dict[str, set[str]] = defaultdict(set)
+    by_step: dict[str, set[str]] = defaultdict(set)
     waiting = list(set(graph.layers).difference(*graph.dependencies.values()))
     seen = set(waiting)
     while waiting:
@@ -109,5 +109,5 @@ def unrepeatable_steps(graph: HighLevelGraph) -> dict[str, set[str]]:
         # One layer may hold all the steps of a DataFrame, which only their keys tell apart.
         for key, tasks in layer.items() if layer.is_materialized() else [(name, layer)]:
             if suspects := suspects_in(tasks):
-                found[str(key[0] if isinstance(key, tuple) else key)] |= suspects
-    return dict(found)
+                by_step[str(key[0] if isinstance(key, tuple) else key)] |= suspects
+    return dict(by_step)

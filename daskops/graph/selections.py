@@ -46,10 +46,10 @@ def _sliced_blocks(sizes: Counts, chosen: range) -> Iterator[tuple[Part, int]]:
 def by_slice(partitioning: Partitioning, window: slice) -> Repartition:
     have = partitioning.measure()
     chosen = range(sum(have))[window]
-    found = list(_sliced_blocks(have, chosen))
-    sizes = tuple(size for _, size in found)
+    sliced = list(_sliced_blocks(have, chosen))
+    sizes = tuple(size for _, size in sliced)
     firsts = accumulate(sizes, initial=0)
-    recipes = [BlockParts([part], first) for (part, _), first in zip(found, firsts)]
+    recipes = [BlockParts([part], first) for (part, _), first in zip(sliced, firsts)]
     return _gathered(
         partitioning, "slice-rows", recipes, sizes, (chosen.start, chosen.stop, chosen.step)
     )

@@ -232,9 +232,9 @@ def at_hand(stream: Stream, block: int) -> Any | None:
         return None if stream.held is None else stream.held[block]
     if not isinstance(stream, Mapped) or not stream.is_instant:
         return None
-    given = [] if stream.arguments is None else [stream.arguments[block]]
-    given += (at_hand(source, block) for source in stream.inputs)
-    return None if any(item is None for item in given) else stream.function(*given)
+    arguments = [] if stream.arguments is None else [stream.arguments[block]]
+    arguments += (at_hand(source, block) for source in stream.inputs)
+    return None if any(item is None for item in arguments) else stream.function(*arguments)
 
 
 def exchanged(exchange: Exchange, *inputs: Stream) -> Exchanged:

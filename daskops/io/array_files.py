@@ -109,8 +109,10 @@ def _without_stack_info(files: list[File]) -> list[File]:
 
 def _data_files(listing: Listing) -> list[File]:
     label = listing.store.label(listing.path)
-    if held := array_format(listing):
-        raise ValueError(f"{label}: it is a folder of rows, not one array; use read_{held.name}")
+    if folder_format := array_format(listing):
+        raise ValueError(
+            f"{label}: it is a folder of rows, not one array; use read_{folder_format.name}"
+        )
     files = _without_sidecars(listing)
     if not listing.is_one_file:
         files = _without_stack_info(_without_leftovers(files))
@@ -133,8 +135,8 @@ def _require_no_other_format(handle: OpenFile, has_dtype: bool) -> None:
         raise ValueError("it is a SigMF archive; unpack it first, with tar")
     if _suffix(file) == sigmf.COLLECTION:
         raise ValueError("it is a SigMF collection; name its recordings, or their folder")
-    if found := registry.table_format(handle):
-        raise ValueError(f"it is {found.title}, not one array; use read_{found.name}")
+    if other := registry.table_format(handle):
+        raise ValueError(f"it is {other.title}, not one array; use read_{other.name}")
     # Raw values may well begin with the byte or two by which an archive or JSON is known.
     if not has_dtype or _suffix(file) in _ARCHIVES:
         registry.require_readable(handle)
@@ -224,7 +226,7 @@ def open_arrays(listings: list[Listing], dtype: DType | None, offset: int) -> li
     limit = settings.limits().footer
     metas = [file for file in files if _suffix(file) == sigmf.META]
     recordings = overlapped(
-        partial(sigmf.open_recording, largest_metadata=limit, given=dtype), metas, width
+        partial(sigmf.open_recording, largest_metadata=limit, asked=dtype), metas, width
     )
     by_meta = dict(zip(map(_place, metas), recordings))
     described = {_place(recording.file) for recording in recordings}
@@ -232,9 +234,9 @@ def open_arrays(listings: list[Listing], dtype: DType | None, offset: int) -> li
     # For each file: one of each kind that came with it, and whether the user named it.
     company: dict[str, tuple[list[File], bool]] = {}
     named = _one_of_each_kind([listing.files[0] for listing in listings if listing.is_one_file])
-    for listing, own in zip(listings, listed):
-        kinds = named if listing.is_one_file else _one_of_each_kind(own)
-        company |= {file.path: (kinds, listing.is_one_file) for file in own}
+    for listing, its_files in zip(listings, listed):
+        kinds = named if listing.is_one_file else _one_of_each_kind(its_files)
+        company |= {file.path: (kinds, listing.is_one_file) for file in its_files}
 
     def open_one(file: File) -> FlatArray:
         array = by_meta.get(_place(file)) or _described(file, dtype, offset, limit)

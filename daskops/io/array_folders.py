@@ -62,7 +62,7 @@ def _with_its_list_chosen(rows: Frame, title: str) -> Frame:
     if not lists:
         return rows
     ((name, numbers),) = lists.items()
-    return rows.as_list(numbers, name, {n: held for n, held in rows.kept.items() if n != name})
+    return rows.as_list(numbers, name, {n: other for n, other in rows.kept.items() if n != name})
 
 
 def _entry_type(name: str, column: LazyColumn, title: str) -> tuple[DType, Shape]:
@@ -106,9 +106,9 @@ def _lengths(lists: List) -> NDArray:
 class Arrays:
     """A list or a table that is to be written. What cannot be held is refused now."""
 
-    def __init__(self, given: Frame, format: Format) -> None:
+    def __init__(self, frame: Frame, format: Format) -> None:
         title = format.title
-        self._rows = rows = _with_its_list_chosen(given, title)
+        self._rows = rows = _with_its_list_chosen(frame, title)
         self.details: dict[str, Any] = {"name": None, "columns": list(rows.kept)}
         taken = {TENSOR, LENGTHS, IS_NULL}
         if rows.is_list:
@@ -125,8 +125,8 @@ class Arrays:
             self.details |= {"name": rows.name, "length": rows.list_type.length}
         elif not rows.kept:
             raise ValueError(f"{title} output needs a column, and the table has none")
-        if not given.is_list:
-            self.details["order"] = list(given.columns)
+        if not frame.is_list:
+            self.details["order"] = list(frame.columns)
         self._types = {name: _entry_type(name, column, title) for name, column in rows.kept.items()}
         for name in rows.kept:
             is_too_long = len(name.encode()) > _LONGEST_NAME
@@ -143,11 +143,15 @@ class Arrays:
         arrays = []
         sizes = rows.partitioning.measure()
         if rows.is_list:
-            lists, held = rows.numbers.blocks.values, rows.list_type
+            lists, list_type = rows.numbers.blocks.values, rows.list_type
             counts = rows.items().measure()
             arrays += [
                 ArrayToWrite(
-                    TENSOR, held.dtype, held.inner, counts, list_components.values_stream(rows)
+                    TENSOR,
+                    list_type.dtype,
+                    list_type.inner,
+                    counts,
+                    list_components.values_stream(rows),
                 ),
                 ArrayToWrite(
                     LENGTHS, np.dtype(np.int64), (), sizes, streams.apply(LENGTHS, _lengths, lists)

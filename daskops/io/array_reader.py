@@ -128,6 +128,23 @@ def read_array(
     storage_options
         Passed to fsspec.
 
+    Notes
+    -----
+    In a folder or a glob, notes, backups and sidecars such as ``.json``, ``.xml`` and ``.hdr`` are
+    passed over. Raw files must share a suffix with the rest, and an unfinished file such as
+    ``b.npy.part`` is an error. A folder from Dask's ``to_npy_stack`` is read if it was stacked
+    along axis 0.
+
+    All that follows an `offset` is read as values. In a WAV file they end where its samples do, and
+    an offset inside its header is an error.
+
+    SigMF recordings are joined only if their datatypes agree, apart from byte order. One that
+    requires an extension is refused. ``core:sha512`` is not checked, since no task reads a whole
+    file.
+
+    Reductions share one pass unless the array has to be cut along an inner axis. That is so if one
+    entry of axis 0 is larger than a block, or a large file is in Fortran order.
+
     Examples
     --------
     >>> np.array([3 + 4j, 5 + 12j], "complex64").tofile("capture.bin")

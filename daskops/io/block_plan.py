@@ -19,7 +19,7 @@ from dask.tokenize import tokenize
 from daskops import settings
 from daskops.columns.errors import naming
 from daskops.formats.source import FIRST_ROW, PLACE, ROWS, SKIP, UNKNOWN, ColumnReader, Source
-from daskops.formats.stored.column_pieces import ColumnPieces, FilePieces, Stretches
+from daskops.formats.stored.column_pieces import ColumnPieces, ColumnStretch, Stretches
 from daskops.formats.stored.stored_column import StoredColumn
 from daskops.graph.computation import in_parallel
 from daskops.io import group_splits
@@ -169,11 +169,11 @@ class BlockPlan:
 
     def _cut_sources(self) -> list[_Pieces]:
         sources = self.catalog.sources
-        found = [self._split_jobs(index) for index in range(len(sources))]
-        guided = [job for _, jobs in found for job in jobs.values() if job.guides]
+        by_source = [self._split_jobs(index) for index in range(len(sources))]
+        guided = [job for _, jobs in by_source for job in jobs.values() if job.guides]
         results = iter(_run_jobs("find-cuts", group_splits.split, guided, sources[0]))
         cut = []
-        for source, (nbytes, jobs) in zip(sources, found):
+        for source, (nbytes, jobs) in zip(sources, by_source):
             splits = {g: next(results) if job.guides else job.fallback for g, job in jobs.items()}
             counts = source.is_selected.astype(np.int64)
             counts[list(splits)] = [len(cut_group.nbytes) for cut_group in splits.values()]
@@ -236,7 +236,7 @@ class BlockPlan:
             edges = np.rint(edges * (rows / edges[-1])).astype(np.int64)
         return np.diff(edges).tolist()
 
-    def _by_source(self, column: StoredColumn) -> list[FilePieces]:
+    def _by_source(self, column: StoredColumn) -> list[ColumnStretch]:
         tables, jobs, slots = [], [], []
         for index, (source, pieces) in enumerate(zip(self.catalog.sources, self._pieces)):
             path = column.in_files[index].path
@@ -250,7 +250,7 @@ class BlockPlan:
             table[:, SKIP], table[:, ROWS] = pieces.skip, pieces.rows
             _, _, constant, is_lacking = column.in_files[index]
             tables.append(
-                FilePieces(reader, table, counts, None if reader else constant, is_lacking)
+                ColumnStretch(reader, table, counts, None if reader else constant, is_lacking)
             )
             guide = self._guides.get((index, column.name))
             was_guide = guide is not None and guide.is_read_like(column, index)
@@ -264,8 +264,8 @@ class BlockPlan:
                         slots.append((table[of_group], counts[of_group]))
                     elif len(split.edges) > 2:
                         counts[of_group] = UNKNOWN
-        found = _run_jobs("index-pages", group_splits.place, jobs, self.catalog.sources[0])
-        for slot, placed in zip(slots, found):
+        places = _run_jobs("index-pages", group_splits.place, jobs, self.catalog.sources[0])
+        for slot, placed in zip(slots, places):
             _fill(*slot, placed)
         return tables
 

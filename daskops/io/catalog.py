@@ -88,7 +88,7 @@ class Catalog:
 
     def __init__(
         self,
-        found: DataFiles,
+        data_files: DataFiles,
         format: Format | None,
         names: Sequence[str] | None,
         row_filter: Filter | None,
@@ -98,9 +98,9 @@ class Catalog:
 
         Without a `format`, it is that of the first file that the filter leaves.
         """
-        passing = file_bounds.passing_by_path(found.keys, row_filter)
+        passing = file_bounds.passing_by_path(data_files.keys, row_filter)
         chosen = passing or [0]  # one file must show the types
-        self.format = format or format_of(found.files[chosen[0]])
+        self.format = format or format_of(data_files.files[chosen[0]])
         self.missing_columns = missing_columns
         self._named = frozenset(names or ())
         assert self.format.opener is not None
@@ -108,22 +108,24 @@ class Catalog:
         wanted = _top_level_names(names, row_filter)
         bounded = row_filter.paths if row_filter else []
         open_one = partial(_open, format=self.format, opener=opener, wanted=wanted, bounded=bounded)
-        sources = _open_all([found.files[i] for i in chosen], open_one)
-        if len(passing) < len(found.files) and any(
-            file_bounds.may_belie_keys(source, found.keys[i], bounded)
+        sources = _open_all([data_files.files[i] for i in chosen], open_one)
+        if len(passing) < len(data_files.files) and any(
+            file_bounds.may_belie_keys(source, data_files.keys[i], bounded)
             for source, i in zip(sources, chosen)
         ):
-            passing = chosen = list(range(len(found.files)))
-            sources = _open_all(found.files, open_one)
+            passing = chosen = list(range(len(data_files.files)))
+            sources = _open_all(data_files.files, open_one)
         for source in sources:
             source.is_selected &= bool(passing)
         pairs = list(zip(sources, chosen))
         with_rows = [pair for pair in pairs if pair[0].group_rows.any()]
         pairs = with_rows or [pair for pair in pairs if len(pair[0].schema)] or pairs
         self.sources: list[Source] = [source for source, _ in pairs]
-        self.keys = [found.keys[i] for _, i in pairs]
-        self.outer_keys = [found.outer_keys[i] if found.outer_keys else {} for _, i in pairs]
-        self._key_columns, self._order = found.key_columns, found.order
+        self.keys = [data_files.keys[i] for _, i in pairs]
+        self.outer_keys = [
+            data_files.outer_keys[i] if data_files.outer_keys else {} for _, i in pairs
+        ]
+        self._key_columns, self._order = data_files.key_columns, data_files.order
         self._clashes: dict[tuple[int, str], bool] = {}
         self._columns: dict[str, ColumnInFiles] = {}
         self.token = tokenize(
@@ -209,9 +211,9 @@ class Catalog:
     def finds_field(self, outer: str, name: str) -> bool:
         """Whether the dotted name means that field, and not a column with a dot in its own."""
         for index, source in self.distinct.items():
-            found = find_path(source.schema, f"{outer}.{name}")
-            if found is not None and (
-                found[:-1] != find_path(source.schema, outer) or self._has_clashes(index, found[0])
+            path = find_path(source.schema, f"{outer}.{name}")
+            if path is not None and (
+                path[:-1] != find_path(source.schema, outer) or self._has_clashes(index, path[0])
             ):
                 return False
         return True
@@ -262,18 +264,18 @@ class ColumnInFiles:
             with naming(source.file.label):
                 path = find_path(source.schema, name)
                 stored[index] = InFile(source.field(path), path) if path else None
-        found = [
+        in_files = [
             stored[first] or self._partition_key(keys)
             for first, keys in zip(catalog.first_alike, catalog.keys)
         ]
-        if not any(found):
-            found = list(map(self._partition_key, catalog.outer_keys))
-        if None in found and any(found):
-            found = self._with_blank_lists(found)
-        if None in found:
-            self._check_missing(found)
+        if not any(in_files):
+            in_files = list(map(self._partition_key, catalog.outer_keys))
+        if None in in_files and any(in_files):
+            in_files = self._with_blank_lists(in_files)
+        if None in in_files:
+            self._check_missing(in_files)
         null = InFile(pa.field(name, pa.null()))
-        self.in_files = self._without_say_for_blanks([in_file or null for in_file in found])
+        self.in_files = self._without_say_for_blanks([in_file or null for in_file in in_files])
 
     def _partition_key(self, keys: dict[str, pa.Scalar]) -> InFile | None:
         value = keys.get(self.name)
@@ -292,12 +294,12 @@ class ColumnInFiles:
         is_lacking = is_filled and not self.catalog.is_named_alone(self.name)
         return InFile(_typed_null(field).with_name(self.name), path, is_lacking=is_lacking)
 
-    def _with_blank_lists(self, found: list[InFile | None]) -> list[InFile | None]:
+    def _with_blank_lists(self, known: list[InFile | None]) -> list[InFile | None]:
         """Lists with no values may be of any type, and so they lack no field."""
         catalog = self.catalog
-        found = list(found)
+        known = list(known)
         lacking = {
-            index: catalog.first_alike[index] for index, in_file in enumerate(found) if not in_file
+            index: catalog.first_alike[index] for index, in_file in enumerate(known) if not in_file
         }
         around = {
             first: self._lists_around(catalog.sources[first]) for first in {*lacking.values()}
@@ -312,17 +314,17 @@ class ColumnInFiles:
             return lists if is_blank else None
 
         first, *others = lacking
-        found[first] = if_blank(first)
-        if found[first] or catalog.missing_columns == "null":  # else the read is refused anyway
+        known[first] = if_blank(first)
+        if known[first] or catalog.missing_columns == "null":  # else the read is refused anyway
             width = catalog.sources[0].file.store.requests_at_once
             for index, blank in zip(others, overlapped(if_blank, others, width)):
-                found[index] = blank
-        return found
+                known[index] = blank
+        return known
 
-    def _check_missing(self, found: list[InFile | None]) -> None:
+    def _check_missing(self, in_files: list[InFile | None]) -> None:
         catalog = self.catalog
-        label = catalog.sources[found.index(None)].file.label
-        if not any(found):
+        label = catalog.sources[in_files.index(None)].file.label
+        if not any(in_files):
             fields = [field for source in catalog.distinct.values() for field in source.schema]
             names = [*dotted_names(fields), *catalog.names]
             raise UnknownColumn(f"{label}: {no_such_column(self.name, names)}")

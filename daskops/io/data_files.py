@@ -75,10 +75,10 @@ def _is_data(file: File, wanted: Format | None, beside: set[str]) -> bool:
         return False
     if file.size and not leftover_suffix(file.path):
         with opened(file) as handle:
-            found = by_content(handle) or named
-            if wanted and found and found.opener and found is not wanted:
-                raise ValueError(found.instead_of(wanted))
-        if found and found.opener:
+            format = by_content(handle) or named
+            if wanted and format and format.opener and format is not wanted:
+                raise ValueError(format.instead_of(wanted))
+        if format and format.opener:
             return True
     _require_no_rows_lost(file, beside)
     if file.size:
@@ -91,10 +91,10 @@ def _is_data(file: File, wanted: Format | None, beside: set[str]) -> bool:
 def format_of(file: File) -> Format:
     with opened(file) as handle:
         require_not_other(handle, None)
-        found = by_content(handle) or by_suffix(file.path)
-        if found is None:
+        format = by_content(handle) or by_suffix(file.path)
+        if format is None:
             raise ValueError("it is neither Parquet nor Arrow IPC")
-    return found
+    return format
 
 
 def array_format(listing: Listing) -> Format | None:
@@ -117,8 +117,8 @@ def _data_files(listing: Listing, wanted: Format | None) -> list[File]:
     if listing.is_one_file:
         return listing.files
     label = listing.store.label(listing.path)
-    if wanted and (held := array_format(listing)):
-        raise ValueError(f"{label}: {held.instead_of(wanted)}")
+    if wanted and (folder_format := array_format(listing)):
+        raise ValueError(f"{label}: {folder_format.instead_of(wanted)}")
     unnamed = [file for file in listing.files if not wanted or by_suffix(file.path) is not wanted]
     width = listing.store.requests_at_once
     beside = {file.path for file in listing.files}
@@ -142,11 +142,11 @@ def _declared(listings: list[Listing]) -> dict[str, hive.Partitioned]:
 def _scalars(
     name: str, spellings: set[str | None], declared: dict[str, hive.Partitioned]
 ) -> dict[str | None, pa.Scalar]:
-    owners = {label: own for label, own in declared.items() if name in own.keys.names}
+    owners = {label: owner for label, owner in declared.items() if name in owner.keys.names}
     if not owners:
         return hive.as_inferred(spellings)
-    key = unify_fields([(label, own.keys.field(name)) for label, own in owners.items()])
-    orders = [own.categories[name] for own in owners.values() if name in own.categories]
+    key = unify_fields([(label, owner.keys.field(name)) for label, owner in owners.items()])
+    orders = [owner.categories[name] for owner in owners.values() if name in owner.categories]
     with naming(next(iter(owners))):
         categories = hive.merged_order(name, orders) if len(orders) == len(owners) else None
         return hive.as_declared(spellings, key, categories)
@@ -191,19 +191,21 @@ def _with_standard_nulls(folder: _Folder, file: File) -> _Folder:
     is_in_doubt = any(step.endswith("=NULL") for step in folder.named + folder.found)
     if not (is_in_doubt and _EARLY_DUCKDB.fullmatch(footers.created_by(file))):
         return folder
-    named, found = ([re.sub("=NULL$", f"={hive.NULL}", step) for step in own] for own in folder[1:])
+    named, found = (
+        [re.sub("=NULL$", f"={hive.NULL}", step) for step in steps] for steps in folder[1:]
+    )
     return _Folder(folder.outer, named, found)
 
 
 def _key_columns(folders: Sequence[_Folder], is_one_place: bool) -> list[str]:
     """The keys below the paths. Of a list or a glob, also those in it that all the files have."""
-    found = [name for folder in folders for name in hive.keys_in(folder.found)]
+    below = [name for folder in folders for name in hive.keys_in(folder.found)]
     if is_one_place:
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(below))
     shared = _shared_steps([folder.outer for folder in folders])
-    each = [hive.keys_in(own.outer[shared:] + own.named + own.found) for own in folders]
+    each = [hive.keys_in(place.outer[shared:] + place.named + place.found) for place in folders]
     everywhere = [name for name in each[0] if all(name in keys for keys in each)]
-    return list(dict.fromkeys(everywhere + found))
+    return list(dict.fromkeys(everywhere + below))
 
 
 def data_files(listings: list[Listing], wanted: Format | None) -> DataFiles:
@@ -242,10 +244,10 @@ def data_files(listings: list[Listing], wanted: Format | None) -> DataFiles:
 
 def find_format(listings: list[Listing]) -> tuple[Format, DataFiles | None]:
     """The format at a path, and the files if it is one that has them."""
-    if len(listings) == 1 and (held := array_format(listings[0])):
-        return held, None
-    found = data_files(listings, None)
-    return format_of(found.files[0]), found
+    if len(listings) == 1 and (folder_format := array_format(listings[0])):
+        return folder_format, None
+    files = data_files(listings, None)
+    return format_of(files.files[0]), files
 
 
 def find_files(path: Locations, wanted: Format | None, options: StorageOptions) -> DataFiles:

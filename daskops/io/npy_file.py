@@ -164,21 +164,21 @@ def _write_blocks(
 
 
 def write_array(value: object, path: Location, overwrite: bool, options: StorageOptions) -> Written:
-    given = _as_array(value)
+    source = _as_array(value)
     output = locate_file_output(path, overwrite, options)
     blocksize = settings.blocksize()
     with output.writing() as staging:
-        if isinstance(given, da.Array):
-            array, scheduler = _with_known_chunks(given), None
+        if isinstance(source, da.Array):
+            array, scheduler = _with_known_chunks(source), None
         else:  # it is here already, so it is not sent to a cluster
-            chunks = contiguous_chunks(given.shape, given.itemsize, blocksize)
-            array = from_boxes(f"array-{output.run}", given.__getitem__, chunks, given.dtype)
+            chunks = contiguous_chunks(source.shape, source.itemsize, blocksize)
+            array = from_boxes(f"array-{output.run}", source.__getitem__, chunks, source.dtype)
             scheduler = "threads"
         shape = tuple(map(int, array.shape))
         array, is_fortran = _in_file_order(array, output.takes_runs, blocksize)
         header = npy_header.header_of(array.dtype, shape, is_fortran)
         size = len(header) + math.prod(shape) * array.itemsize
-        output.require_room("the file", size)
+        output.require_size("the file", size)
         if not array.size:
             staging.write_piece(PIECES, 0, 0, header)
             staging.sync(PIECES)

@@ -67,7 +67,7 @@ def write_npy(rows: Frame, output: Output) -> Written:
         *offsets, ends = zip(*(_offsets(array, file.header) for array, file in zip(arrays, files)))
         sizes = {file.name: end for file, end in zip(files, ends)}
         for name, size in sizes.items():
-            output.require_room(name, size)
+            output.require_size(name, size)
         write = partial(_write_block, staging=staging, files=files)
         inputs = [array.stream for array in arrays]
         places = list(enumerate(offsets))

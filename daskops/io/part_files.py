@@ -112,10 +112,10 @@ class Parts:
         if column is not None and not rows.is_list:
             raise TypeError("column= names a list; a table's columns are renamed with rename()")
         table = rows.as_table(column, as_stored=False) if rows.is_list else rows
-        for held in table.columns.values():
-            if holds_numbers(held.type) and not is_standard_number(held.list_type.dtype):
+        for written in table.columns.values():
+            if holds_numbers(written.type) and not is_standard_number(written.list_type.dtype):
                 raise TypeError(
-                    f"rows are written as numbers or bools, not {held.list_type.dtype}; "
+                    f"rows are written as numbers or bools, not {written.list_type.dtype}; "
                     "cast with astype()"
                 )
         self._whole = schema_of(table)

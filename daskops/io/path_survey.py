@@ -108,15 +108,15 @@ def list_columns(
     >>> do.list_columns("text.parquet")
     {'ids': None, 'words': 'its values are string, not numbers or bools'}
     """
-    format, found = data_files.find_format(list_paths(path, storage_options))
-    if found is None or format.opener is None:
+    format, listed = data_files.find_format(list_paths(path, storage_options))
+    if listed is None or format.opener is None:
         return _in_array_folder(path, format, storage_options)
     columns: dict[str, str | None] | None = None
     without_rows: dict[str, str | None] = {}
-    for number, (file, keys) in enumerate(zip(found.files, found.keys), 1):
+    for number, (file, keys) in enumerate(zip(listed.files, listed.keys), 1):
         only = data_files.DataFiles([file], [keys], [])
         (source,) = Catalog(
-            found=only,
+            data_files=only,
             format=data_files.format_of(file),
             names=None,
             row_filter=None,
@@ -128,7 +128,7 @@ def list_columns(
             continue
         if columns is None:
             columns = found_here
-            blanks = _blanks(source, found_here) if len(found.files) > 1 else set()
+            blanks = _blanks(source, found_here) if len(listed.files) > 1 else set()
         else:
             columns, blanks = _with_types_from(columns, blanks, source, found_here)
         if number >= _MOST_FILES_DOUBTING_A_TYPE:

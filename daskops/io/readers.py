@@ -47,14 +47,16 @@ def _list_options(
     )
 
 
-def _options_by_column(given: Mapping[str, Mapping[str, Any]] | None) -> dict[str, ListOptions]:
-    for name, options in (given or {}).items():
+def _options_by_column(
+    column_options: Mapping[str, Mapping[str, Any]] | None,
+) -> dict[str, ListOptions]:
+    for name, options in (column_options or {}).items():
         if not isinstance(options, Mapping) or options.keys() - _LIST_OPTIONS:
             raise TypeError(
                 f"column_options[{name!r}] must be a dict with some of the keys "
                 f"{', '.join(_LIST_OPTIONS)}, not {options!r}"
             )
-    return {name: _list_options(**options) for name, options in (given or {}).items()}
+    return {name: _list_options(**options) for name, options in (column_options or {}).items()}
 
 
 def _filter(filters: Filters | None, missing_columns: str) -> Filter | None:
@@ -79,10 +81,10 @@ def _read_list(
     choice = _choice(column, keep, options)
     size = settings.blocksize(blocksize)
     row_filter = _filter(filters, missing_columns)
-    found = data_files.find_files(path, format, storage_options)
+    files = data_files.find_files(path, format, storage_options)
     names = None if column is None else choice.names(column)
     catalog = Catalog(
-        found=found,
+        data_files=files,
         format=format,
         names=names,
         row_filter=row_filter,
@@ -119,6 +121,32 @@ def read_table(
         For a list column by name, any of `read_parquet`'s ``dtype``, ``complex``, ``fill_value``,
         ``element_shape`` and ``ragged_rank``. By default, every level of lists is kept.
 
+    Notes
+    -----
+    In a folder or a glob, hidden files, checksums, notes and JSON are ignored. A file with an
+    unknown suffix is read if it begins as Parquet or Arrow does. One that plainly has rows which
+    would be missed, such as ``b.parquet.gz`` or an unfinished download, is an error. Any other is
+    skipped with a warning. Of Hugging Face's ``save_to_disk``, only the files in ``state.json`` are
+    read.
+
+    An output of daskops is refused unless it is whole. To save what is left of one, name its parts
+    one at a time.
+
+    The folders of Delta Lake, Hudi and Iceberg tables are refused, since their files may hold
+    deleted rows. You may list a Delta table's files, as ``DeltaTable(path).file_uris()`` does. They
+    are read if its log shows that they are current, with no deletion vector and no column mapping.
+    Its keys have the log's types, except that bytes and timestamps with a zone stay text.
+
+    The ``key=value`` folders below a path are columns. So are those inside a glob or a list of
+    paths, up to the table's own folder, if all the files have them. With the path ``out/day=1``,
+    ``day`` is read only if you name it. So is ``year`` with ``year=2025/people``, unless a file has
+    that column.
+
+    Another tool's key is int64 if all its values are integers of up to 18 digits, and no two
+    spellings such as ``7`` and ``007`` would merge. Otherwise it is text.
+    ``__HIVE_DEFAULT_PARTITION__`` is null. ``NULL`` is text, except over the files of DuckDB 1.4
+    and earlier, which spelled null so.
+
     Examples
     --------
     >>> _ = do.to_parquet(do.table({"run": [6, 7], "pt": [[1.5], [2.5, 3.5]]}), "events")
@@ -131,9 +159,9 @@ def read_table(
     row_filter = _filter(filters, missing_columns)
     listings = list_paths(path, storage_options)
     format = data_files.array_format(listings[0]) if len(listings) == 1 else None
-    found = None if format else data_files.data_files(listings, None)
-    if found is not None and len(found.files) == 1:
-        format = data_files.format_of(found.files[0])
+    files = None if format else data_files.data_files(listings, None)
+    if files is not None and len(files.files) == 1:
+        format = data_files.format_of(files.files[0])
     if format is not None and format.opener is None:
         if options:
             raise ValueError(
@@ -142,10 +170,10 @@ def read_table(
         folder = array_folders.open_folder(each_path(path)[0], format, storage_options)
         rows = _ARRAY_READERS[format](folder, size)
         return Table(array_folders.as_table(folder, rows, names, row_filter, known_sizes))
-    assert found is not None
+    assert files is not None
     wanted = None if names is None else [*names, *options]
     catalog = Catalog(
-        found=found,
+        data_files=files,
         format=format,
         names=wanted,
         row_filter=row_filter,
@@ -166,6 +194,12 @@ def table(data: Any, *, blocksize: int | str = "auto") -> Table:
         looked at now, for their types.
     blocksize
         The size to aim for in a block, for data that is in memory.
+
+    Notes
+    -----
+    A Dask DataFrame's index becomes columns if it has a name. A column of objects, or of unknown
+    categories, takes the type of the first partition that has values. If a later partition does not
+    fit that, give the column a ``pd.ArrowDtype``.
 
     Examples
     --------

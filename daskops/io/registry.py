@@ -82,8 +82,8 @@ def _first_bytes(handle: OpenFile) -> bytes:
 
 def by_content(handle: OpenFile) -> Format | None:
     start = _first_bytes(handle)
-    found = next((format for format in FORMATS.values() if start.startswith(format.magic)), None)
-    return found or next((f for f in FORMATS.values() if f.is_recognised(handle)), None)
+    by_magic = next((format for format in FORMATS.values() if start.startswith(format.magic)), None)
+    return by_magic or next((f for f in FORMATS.values() if f.is_recognised(handle)), None)
 
 
 def is_npy(handle: OpenFile) -> bool:
@@ -92,11 +92,15 @@ def is_npy(handle: OpenFile) -> bool:
 
 def table_format(handle: OpenFile) -> Format | None:
     """Parquet or Arrow IPC. Raw values of -1 begin as a stream does, so its schema must follow."""
-    found = by_content(handle)
+    format = by_content(handle)
     is_doubtful = _first_bytes(handle).startswith(messages.CONTINUATION)
-    if found is None or found.opener is None or (is_doubtful and not found.is_recognised(handle)):
+    if (
+        format is None
+        or format.opener is None
+        or (is_doubtful and not format.is_recognised(handle))
+    ):
         return None
-    return found
+    return format
 
 
 def require_readable(handle: OpenFile) -> None:
@@ -108,16 +112,16 @@ def require_readable(handle: OpenFile) -> None:
 
 def require_not_other(handle: OpenFile, wanted: Format | None) -> None:
     """Say what a file is instead, if that is plain to see."""
-    found = by_content(handle)
+    format = by_content(handle)
     is_sigmf = handle.file.path.lower().endswith((sigmf.META, sigmf.DATA))
-    if found is NPY or is_sigmf:
-        what = "one .npy array" if found is NPY else "a SigMF recording"
+    if format is NPY or is_sigmf:
+        what = "one .npy array" if format is NPY else "a SigMF recording"
         raise ValueError(f"it is {what}, which has no columns; use read_array")
-    if found is None:
+    if format is None:
         require_readable(handle)
         if wanted is None and by_suffix(handle.file.path) is None:
             raise ValueError(
                 "it is neither Parquet nor Arrow IPC; read_array reads raw values, given dtype="
             )
-    elif wanted and found is not wanted:
-        raise ValueError(found.instead_of(wanted))
+    elif wanted and format is not wanted:
+        raise ValueError(format.instead_of(wanted))

@@ -67,14 +67,14 @@ class _Scan:
         batch = streams.Batching(self.token, content, is_partial=depth is not None)
         return replace(stream, batch=batch, reader=label)
 
-    def value_counts(self, column: StoredColumn, held: ListType) -> LevelCounts | None:
+    def value_counts(self, column: StoredColumn, list_type: ListType) -> LevelCounts | None:
         """Each block's values, if the metadata tells."""
-        if held.length is not None and (sizes := self.partitioning.sizes) is not None:
-            return (tuple(rows * held.length for rows in sizes),)
+        if list_type.length is not None and (sizes := self.partitioning.sizes) is not None:
+            return (tuple(rows * list_type.length for rows in sizes),)
         if self.selections is not None:
             return None
         pieces = self.plan.pieces(column)
-        counts = pieces.value_counts(self.blocks, held.ragged_rank, column.ratios())
+        counts = pieces.value_counts(self.blocks, list_type.ragged_rank, column.ratios())
         return None if counts is None else tuple(map(tuple, counts.T.tolist()))
 
     def column(self, name: str) -> LazyColumn:
@@ -98,14 +98,14 @@ class _FileColumn(Recipe):
         return (self.as_asked and self.as_asked.list_type) or self._column.held_type(self.complex)
 
     def blocks(self, *blocks: Blocks) -> Blocks:
-        held = self.type()
-        stored = self.as_asked or self._column.stored.held_as(held, self._column.field)
+        column_type = self.type()
+        stored = self.as_asked or self._column.stored.held_as(column_type, self._column.field)
         whole = self.scan.read(stored)
         if (lists := stored.list_type) is None:
-            return of_stored(whole, stored.target(held))
+            return of_stored(whole, stored.target(column_type))
         # The files may tell a list's lengths and counts without its values.
         levels = self.scan.read(stored, lists.ragged_rank) if stored.has_cheap_lengths else whole
-        made = of_stored(whole, stored.target(held), levels)
+        made = of_stored(whole, stored.target(column_type), levels)
         counts = ValueCounts(self.scan.value_counts(stored, lists), made.structure)
         return replace(made, counts=counts)
 
@@ -172,7 +172,7 @@ def _scan(
 
 def _metadata(catalog: Catalog, names: Sequence[str], row_filter: Filter | None) -> Metadata:
     stored = (source.schema.metadata or {} for source in catalog.distinct.values())
-    files = [{key: own[key] for key in own if key != PARTITION_KEYS} for own in stored]
+    files = [{key: entries[key] for key in entries if key != PARTITION_KEYS} for entries in stored]
     metadata = Metadata.of(files, catalog.sources[0].schema.names)
     metadata = metadata.with_names({name: name for name in names})
     if row_filter is not None:

@@ -39,12 +39,12 @@ def by_length(
             batch = rows[first:stop]
             old = lengths[batch]
             new = new_lengths[batch]
-            given = gather_runs(values, starts[batch], old)
+            gathered = gather_runs(values, starts[batch], old)
             results = allocate((new.sum(), *out.shape[1:]), out.dtype)
             edges = np.concatenate([[0], np.flatnonzero(np.diff(old)) + 1, [len(batch)]])
             here, there = offsets_of(old), offsets_of(new)
             for a, b in pairwise(edges.tolist()):
-                dense = given[here[a] : here[b]].reshape(b - a, old[a], *values.shape[1:])
+                dense = gathered[here[a] : here[b]].reshape(b - a, old[a], *values.shape[1:])
                 place = results[there[a] : there[b]]
                 place[...] = function(dense).reshape(place.shape)
             copy_runs(results, there[:-1], out, new_starts[batch], new)

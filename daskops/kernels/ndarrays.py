@@ -133,10 +133,10 @@ def exact_array(value: Any) -> NDArray:
         or not (abs(array) >= np.float64(2**53)).any()
     ):
         return array
-    given = np.array(value, object)
-    integers = [int(number) for number in given.flat if isinstance(number, int | np.integer)]
-    if len(integers) == given.size and min(integers) >= 0:
-        return given.astype(np.uint64)
+    objects = np.array(value, object)
+    integers = [int(number) for number in objects.flat if isinstance(number, int | np.integer)]
+    if len(integers) == objects.size and min(integers) >= 0:
+        return objects.astype(np.uint64)
     if rounded := [number for number in integers if float(number) != number]:
         raise _would_round(rounded[0])
     return array

@@ -55,10 +55,12 @@ def in_pieces(
     blocks = [operand for operand in operands if isinstance(operand, Ragged)]
     longest = max(blocks, key=lambda block: len(block.values))
     needed = scratch.per_value * len(longest.values) + scratch.per_row * len(longest)
-    held = max(max(block.values.nbytes + block.lengths.nbytes for block in blocks), _SMALLEST_PIECE)
-    if needed <= _TOLERATED_SCRATCH * held:
+    input_bytes = max(
+        max(block.values.nbytes + block.lengths.nbytes for block in blocks), _SMALLEST_PIECE
+    )
+    if needed <= _TOLERATED_SCRATCH * input_bytes:
         return kernel(*operands)
-    edges = _edges(longest, scratch, held // 2)
+    edges = _edges(longest, scratch, input_bytes // 2)
     results = list(map(kernel, *(_cut(operand, edges) for operand in operands)))
     if not isinstance(results[0], Ragged):
         return joined(results)

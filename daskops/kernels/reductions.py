@@ -188,8 +188,8 @@ def _extreme(values: NDArray, lengths: NDArray, options: Options, largest: bool)
     bits = as_words(values).reshape(values.shape)
     ordering = _ordering(values.dtype, largest)
     empty = 0 if options.empty is None else as_words(options.empty.astype(values.dtype)).item()
-    found = _run(_core.largest_keys, bits, lengths, *ordering, empty, out=bits.dtype)
-    return found.view(values.dtype)
+    keys = _run(_core.largest_keys, bits, lengths, *ordering, empty, out=bits.dtype)
+    return keys.view(values.dtype)
 
 
 def _position(values: NDArray, lengths: NDArray, options: Options, largest: bool) -> NDArray:

@@ -91,7 +91,7 @@ def _merged_sizes(pieces: Sequence[tuple[int, float]], blocksize: int) -> Counts
 
 def _cut_afresh(blocks: Blocks) -> Blocks:
     """The new blocks suit the values as they are now, whatever the old ones were cut for."""
-    return replace(blocks, room=0)
+    return replace(blocks, value_budget=0)
 
 
 def rechunk(frame: Frame, blocksize: int) -> Frame:
@@ -101,9 +101,9 @@ def rechunk(frame: Frame, blocksize: int) -> Frame:
         pieces = list(zip(old.measure(), weights.tolist()))
     else:
         by_row = row_bytes(old, frame.contents())
-        found = collect(streams.apply("find-cuts", _pieces, by_row, blocksize=blocksize))
-        old.note_sizes([sum(rows for rows, _ in block) for block in found])
-        pieces = [piece for block in found for piece in block]
+        by_block = collect(streams.apply("find-cuts", _pieces, by_row, blocksize=blocksize))
+        old.note_sizes([sum(rows for rows, _ in block) for block in by_block])
+        pieces = [piece for block in by_block for piece in block]
     new = Partitioning.known(_merged_sizes(pieces, blocksize), blocksize)
     return frame.moved(recut(old, new)).map_contents(lambda column: column.changed(_cut_afresh))
 
@@ -129,41 +129,41 @@ def require_within_limit(row: str, nbytes: float) -> None:
         )
 
 
-def room_of(column: LazyColumn) -> int:
+def value_budget_of(column: LazyColumn) -> int:
     """The width of a value, in bytes, that was assumed when a list's blocks were cut."""
     value_bytes = column.list_type.leaf.value_bytes if holds_numbers(column.type) else 0
-    return column.blocks.room or max(value_bytes, 1)
+    return column.blocks.value_budget or max(value_bytes, 1)
 
 
-def has_room(
-    partitioning: Partitioning, counts: Counts | None, room: int, value_bytes: int
+def are_small_enough(
+    partitioning: Partitioning, counts: Counts | None, value_budget: int, value_bytes: int
 ) -> bool:
-    """Whether blocks that were cut for `room` bytes a value are sure to suit wider values."""
+    """Whether blocks cut for `value_budget` bytes a value are sure to suit wider values."""
     most = TOLERATED_EXCESS * partitioning.blocksize
     return (counts is not None and max(counts) * value_bytes <= most) or (
-        value_bytes <= TOLERATED_EXCESS * room
+        value_bytes <= TOLERATED_EXCESS * value_budget
     )
 
 
-def room_that_fits(room: int, value_bytes: int) -> int:
-    """The room of blocks that were found to suit these values, so as not to look again."""
-    return max(room, -(-value_bytes // TOLERATED_EXCESS))
+def budget_that_fits(value_budget: int, value_bytes: int) -> int:
+    """The budget of blocks that were found to suit these values, so as not to look again."""
+    return max(value_budget, -(-value_bytes // TOLERATED_EXCESS))
 
 
-def room_for(partitioning: Partitioning, weights: Stream) -> Repartition | None:
+def finer_for_weights(partitioning: Partitioning, weights: Stream) -> Repartition | None:
     """Split the blocks whose rows will weigh too much, computing those weights now."""
     blocksize = partitioning.blocksize
-    found = collect(streams.apply("find-cuts", _finer_sizes, weights, blocksize=blocksize))
+    by_block = collect(streams.apply("find-cuts", _finer_sizes, weights, blocksize=blocksize))
     first_row = 0
-    for sizes, heaviest, nbytes in found:
+    for sizes, heaviest, nbytes in by_block:
         require_within_limit(f"row {first_row + heaviest}", nbytes)
         first_row += sum(sizes)
-    partitioning.note_sizes([sum(sizes) for sizes, _, _ in found])
-    finer = [size for sizes, _, _ in found for size in sizes]
+    partitioning.note_sizes([sum(sizes) for sizes, _, _ in by_block])
+    finer = [size for sizes, _, _ in by_block for size in sizes]
     return cutting_finer(partitioning, finer) if len(finer) > partitioning.count else None
 
 
-def room_for_entries(frame: Frame, nbytes: int) -> Repartition | None:
+def finer_for_entries(frame: Frame, nbytes: int) -> Repartition | None:
     """Split the blocks if a result of so many bytes a row would be too large for them."""
     partitioning = frame.partitioning
     require_within_limit("each row", nbytes)
@@ -179,10 +179,10 @@ def room_for_entries(frame: Frame, nbytes: int) -> Repartition | None:
 
 def held_in(frame: Frame, bundles: Stream) -> Frame:
     """The same frame, from a stream of bundles that start with its contents."""
-    held = (streams.unbundled(bundles, index) for index in count())
+    members = (streams.unbundled(bundles, index) for index in count())
     old = frame.partitioning
     return frame.map_contents(
-        lambda column: column.held_in(next(held), keeps_counts=True),
+        lambda column: column.held_in(next(members), keeps_counts=True),
         old if old.sizes or not frame.contents() else old.counted_by(streams.unbundled(bundles, 0)),
     )
 

@@ -126,10 +126,10 @@ def _constant_column(name: str, entry: pa.Array, partitioning: Partitioning) -> 
     return of_arrays(arrays, pa.field(name, entry.type))
 
 
-def _split(given: Mapping[str, object]) -> tuple[dict[str, Value], dict[str, pa.Array]]:
+def _split(arguments: Mapping[str, object]) -> tuple[dict[str, Value], dict[str, pa.Array]]:
     """The columns that have rows, and the one entry of each constant."""
     values, entries = {}, {}
-    for name, value in given.items():
+    for name, value in arguments.items():
         if not isinstance(name, str):
             raise TypeError(f"a column's name must be a string, not {name!r}")
         if isinstance(value, Constant):
@@ -164,7 +164,7 @@ def _partitioning_for(arrays: Sequence[Value], blocksize: int) -> Partitioning:
     return Partitioning.known(np.diff(edges).tolist(), blocksize)
 
 
-def _with_room(frame: Frame, values: Sequence[Value]) -> Frame:
+def _cut_to_fit(frame: Frame, values: Sequence[Value]) -> Frame:
     """The frame in blocks that are small enough for these arrays' entries too."""
     old = frame.partitioning
     nbytes = sum(
@@ -206,20 +206,20 @@ def as_column(name: str, value: Dense | pa.ChunkedArray, partitioning: Partition
 
 def in_zone_of(times: LazyColumn, model: LazyColumn) -> LazyColumn:
     """NumPy's times, which count from the epoch in UTC, in the zone of another column's."""
-    held, other = times.type, model.type
-    if not isinstance(held, NumpyType) or held.dtype.kind != "M" or held.inner:
+    time_type, other = times.type, model.type
+    if not isinstance(time_type, NumpyType) or time_type.dtype.kind != "M" or time_type.inner:
         return times
     zone = None if other.stored is None else getattr(other.stored.type, "tz", None)
-    unit = np.datetime_data(held.dtype)[0]
+    unit = np.datetime_data(time_type.dtype)[0]
     if zone is None or unit not in ("s", "ms", "us", "ns"):
         return times
-    zoned = pa.timestamp(arrow_entry_type(held.dtype).unit, zone)
+    zoned = pa.timestamp(arrow_entry_type(time_type.dtype).unit, zone)
     return times.cast(ArrowType(pa.field("", zoned)))
 
 
-def _replacing(old: LazyColumn | None, new: LazyColumn, given: Value) -> LazyColumn:
+def _replacing(old: LazyColumn | None, new: LazyColumn, argument: Value) -> LazyColumn:
     """Lazy times stay in the zone of the column that they replace. A dask array cannot say."""
-    return in_zone_of(new, old) if old is not None and isinstance(given, da.Array) else new
+    return in_zone_of(new, old) if old is not None and isinstance(argument, da.Array) else new
 
 
 def _streams_of(frame: Frame, values: Iterable[Value]) -> Iterator[streams.Stream]:
@@ -229,12 +229,12 @@ def _streams_of(frame: Frame, values: Iterable[Value]) -> Iterator[streams.Strea
             yield value.column.blocks.values if isinstance(value, Taken) else from_array(value)
 
 
-def with_columns(frame: Frame, given: Mapping[str, object], name: str = "the table") -> Frame:
+def with_columns(frame: Frame, arguments: Mapping[str, object], name: str = "the table") -> Frame:
     """Add or replace columns. All of them follow the blocks of whichever is cut finest."""
-    if not given:
+    if not arguments:
         return frame
     replaced = frame.kept
-    values, entries = _split(given)
+    values, entries = _split(arguments)
     if arrive_apart(lambda: _streams_of(frame, values.values())):
         raise ValueError(
             "these columns are of a merged or shuffled Dask DataFrame, and Dask shuffles each "
@@ -247,7 +247,7 @@ def with_columns(frame: Frame, given: Mapping[str, object], name: str = "the tab
         if isinstance(value, Taken)
     }
     weighed = [*values.values(), *(pa.chunked_array([entry]) for entry in entries.values())]
-    named: list[tuple[str, Frame]] = [(name, _with_room(frame, weighed))]
+    named: list[tuple[str, Frame]] = [(name, _cut_to_fit(frame, weighed))]
     lined, *others = lined_up(named + [(_what(key), other) for key, other in taken.items()])
     moved = {key: other.columns[key] for key, other in zip(taken, others)}
     added = {
@@ -257,16 +257,16 @@ def with_columns(frame: Frame, given: Mapping[str, object], name: str = "the tab
         for key, value in values.items()
     }
     added |= {key: _constant_column(key, one, lined.partitioning) for key, one in entries.items()}
-    return lined.with_kept({**lined.kept, **{key: added[key] for key in given}})
+    return lined.with_kept({**lined.kept, **{key: added[key] for key in arguments}})
 
 
-def from_mapping(given: Mapping[str, object], blocksize: int) -> Frame:
-    values, constants = _split(given)
+def from_mapping(arguments: Mapping[str, object], blocksize: int) -> Frame:
+    values, constants = _split(arguments)
     if not values:
         advice = " that is not a constant" if constants else ""
         raise ValueError(f"a table needs at least one column{advice}")
     _require_equal_rows(values)
-    columns = {**given, **values}
+    columns = {**arguments, **values}
     for name, value in values.items():
         if isinstance(value, Taken):
             return with_columns(

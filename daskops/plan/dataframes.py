@@ -15,7 +15,7 @@ from daskops.columns.errors import naming, naming_misfits
 from daskops.columns.lossless.python_values import to_array
 from daskops.columns.type_inference import type_of, unify_fields
 from daskops.columns.types import ColumnType
-from daskops.formats.stored.arrow_lists import ArrowLists, shape_in, stored_block
+from daskops.formats.stored.arrow_data import ArrowLists, shape_in, stored_block
 from daskops.formats.stored.list_options import ListOptions
 from daskops.formats.stored.stored_rows import StoredBlock
 from daskops.graph import streams
@@ -128,13 +128,13 @@ def _found_types(
     filled: set[object] = set()
     for block, types in enumerate(collect(glances) if looks_at_all else one_by_one(glances)):
         for label, (arrow_type, is_filled) in types.items():
-            found = pa.field(str(label), joinable(arrow_type))
+            seen = pa.field(str(label), joinable(arrow_type))
             if is_filled and label not in filled:
                 filled.add(label)
-                fields[label] = found
+                fields[label] = seen
             elif is_filled or label not in filled:
-                earlier = "earlier partitions", fields.get(label, found)
-                fields[label] = unify_fields([earlier, (f"partition {block}", found)])
+                earlier = "earlier partitions", fields.get(label, seen)
+                fields[label] = unify_fields([earlier, (f"partition {block}", seen)])
         is_settled = fields.keys() == filled and all(_is_typed(f.type) for f in fields.values())
         if fields and is_settled and not looks_at_all:
             break

@@ -105,8 +105,8 @@ class Frame:
     def find(self, name: str) -> LazyColumn:
         """One of the `kept` columns, or with a dotted name a field inside one."""
         columns = self.kept
-        if (found := _search(columns, name)) is not None:
-            return found
+        if (match := _search(columns, name)) is not None:
+            return match
         inside = [
             column.arrow_field(outer)
             for outer, column in columns.items()
@@ -160,11 +160,11 @@ class Frame:
 
     def items(self, level: int | None = None) -> Partitioning:
         """How the items of a ragged level, by default the last, are divided into blocks."""
-        rows, held = self.partitioning, self.list_type
-        if held.length is not None and held.ragged_rank == 1 and rows.sizes is not None:
-            return rows.with_sizes([size * held.length for size in rows.sizes])
+        rows, list_type = self.partitioning, self.list_type
+        if list_type.length is not None and list_type.ragged_rank == 1 and rows.sizes is not None:
+            return rows.with_sizes([size * list_type.length for size in rows.sizes])
         return self.numbers.blocks.counts.partitioning(
-            rows, held.ragged_rank - 1 if level is None else level
+            rows, list_type.ragged_rank - 1 if level is None else level
         )
 
     def with_lists(self, lists: LazyColumn) -> "Frame":
@@ -185,8 +185,8 @@ def _search(columns: Mapping[str, LazyColumn], name: str) -> LazyColumn | None:
     if name in columns:
         return columns[name]
     for outer, rest in splits(name):
-        if outer in columns and (found := _search(columns[outer].fields() or {}, rest)):
-            return found
+        if outer in columns and (match := _search(columns[outer].fields() or {}, rest)):
+            return match
     return None
 
 
@@ -201,13 +201,13 @@ def records_of_each(frames: Sequence[Frame]) -> list[LazyColumn] | None:
     if all(frame.is_whole and list(frame.columns) == list(frames[0].columns) for frame in frames):
         return [frame.as_column() for frame in frames]
     depth = depths.pop()
-    found = []
+    bare = []
     for frame in frames:
         if frame.records is not None:
-            found.append(bare_records(frame.records, depth))
+            bare.append(bare_records(frame.records, depth))
         elif depth_of((first := next(iter(frame.columns.values()))).type) >= depth:
-            found.append(bare_records(first, depth, is_null=False))
-    return found if len(found) == len(frames) else None
+            bare.append(bare_records(first, depth, is_null=False))
+    return bare if len(bare) == len(frames) else None
 
 
 def lined_up(named: Sequence[tuple[str, Frame]]) -> list[Frame]:
@@ -240,8 +240,8 @@ def list_columns(frame: Frame) -> dict[str, LazyColumn]:
     """A frame's lists by dotted name, with numbers as kernels take them."""
     if frame.is_list:
         return {frame.name: frame.numbers}
-    found = flattened(frame.columns)
-    return {name: as_numbers(column) or column for name, column in found if is_list(column)}
+    leaves = flattened(frame.columns)
+    return {name: as_numbers(column) or column for name, column in leaves if is_list(column)}
 
 
 def numeric_lists(frame: Frame) -> dict[str, LazyColumn]:

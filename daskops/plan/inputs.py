@@ -118,12 +118,12 @@ def _of_dataframe(frame: Any, assumes_nulls: bool) -> da.Array:
     from dask.dataframe.utils import make_meta
 
     table = frame.to_frame(name=0) if frame.ndim == 1 else frame
-    given = dict(table.dtypes)
-    dtypes = {name: _numpy_dtype(dtype) for name, dtype in given.items()}
+    pandas_dtypes = dict(table.dtypes)
+    dtypes = {name: _numpy_dtype(dtype) for name, dtype in pandas_dtypes.items()}
     with_nulls = [
         name
         for name, dtype in dtypes.items()
-        if dtype.kind in "biu" and not isinstance(given[name], np.dtype)
+        if dtype.kind in "biu" and not isinstance(pandas_dtypes[name], np.dtype)
     ]
     if with_nulls and not assumes_nulls:
         has_null = table[with_nulls].isna().any().compute()

@@ -50,8 +50,11 @@ class Blocks:
     """Its `lengths_only`, where that does not depend on computing its values."""
     counts: ValueCounts = _UNCOUNTED
     """If it is a list. By default they are computed from its `structure`, when they are needed."""
-    room: int = 0
-    """The bytes a value that its blocks were cut for, if that is more than its values have."""
+    value_budget: int = 0
+    """How many bytes each value was allowed when the blocks were cut; 0 for its own size.
+
+    A step whose values are much wider than that must cut the blocks finer first.
+    """
 
     def __post_init__(self) -> None:
         if self.counts is _UNCOUNTED:
@@ -64,7 +67,9 @@ class Blocks:
 
     def mapped(self, step: Callable[[Stream], Stream]) -> "Blocks":
         """After a step that looks at no value, and so serves for the lengths too."""
-        return Blocks(step(self.values), self.lengths and step(self.lengths), room=self.room)
+        return Blocks(
+            step(self.values), self.lengths and step(self.lengths), value_budget=self.value_budget
+        )
 
 
 class Recipe(ABC):
@@ -143,7 +148,9 @@ class LazyColumn:
     @property
     def blocks(self) -> Blocks:
         return self.resolve(
-            "blocks", lambda recipe: recipe.inputs, lambda made, *given: made.recipe.blocks(*given)
+            "blocks",
+            lambda recipe: recipe.inputs,
+            lambda made, *inputs: made.recipe.blocks(*inputs),
         )
 
     def if_made(self, key: Hashable) -> Any | None:
@@ -234,7 +241,7 @@ class LazyColumn:
         is_list = isinstance(self.type, ListType)
         lengths = streams.apply("lengths-only", tree.lengths_only, values) if is_list else None
         counts = ValueCounts(self.blocks.counts.known if keeps_counts else None, lengths or values)
-        return LazyColumn.of(self.type, Blocks(values, lengths, counts, self.blocks.room))
+        return LazyColumn.of(self.type, Blocks(values, lengths, counts, self.blocks.value_budget))
 
 
 def of_stored(stored: Stream, target: Target, levels: Stream | None = None) -> Blocks:
@@ -246,11 +253,11 @@ def of_stored(stored: Stream, target: Target, levels: Stream | None = None) -> B
 
 def of_arrays(arrays: Stream, arrow_field: pa.Field) -> LazyColumn:
     """A column of a stream of Arrow arrays."""
-    held = type_of(arrow_field)
+    column_type = type_of(arrow_field)
     values = streams.apply(
-        "from-arrow", bridge.from_arrow, arrays, token=repr(held), column_type=held
+        "from-arrow", bridge.from_arrow, arrays, token=repr(column_type), column_type=column_type
     )
-    return LazyColumn.of(held, values)
+    return LazyColumn.of(column_type, values)
 
 
 def _as_arrow(column: LazyColumn) -> Stream:
@@ -277,14 +284,14 @@ class _Given(Recipe):
         return self.given_blocks
 
     def held_rows(self, count: int) -> Column | None:
-        values, found = self.given_blocks.values, []
+        values, parts = self.given_blocks.values, []
         for index in range(values.count):
             if (block := streams.at_hand(values, index)) is None:
                 return None
-            found.append(tree.leading(block, count))
-            if not (count := count - len(found[-1])):
+            parts.append(tree.leading(block, count))
+            if not (count := count - len(parts[-1])):
                 break
-        return tree.concat(found)
+        return tree.concat(parts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,8 +90,8 @@ class _Zipped(Recipe):
         return lists_of(records, self.depth, lengths.pop() if len(lengths) == 1 else None)
 
     def blocks(self, *blocks: Blocks) -> Blocks:
-        given = (member.values for member in blocks)
-        values = streams.apply("zip", _zip, *given, names=self.names, depth=self.depth)
+        sources = (member.values for member in blocks)
+        values = streams.apply("zip", _zip, *sources, names=self.names, depth=self.depth)
         return Blocks(streams.instant(values))
 
     def field(self, column: LazyColumn, name: str, *fields: LazyColumn) -> LazyColumn:

@@ -35,10 +35,10 @@ def _entries(leaf: Leaf, name: str, fill_value: object) -> NDArray:
 
 def entry_type(column: LazyColumn, name: str) -> NumpyType:
     """What each row is in NumPy: numbers or times where it can be, and else a Python object."""
-    held = column.type
+    column_type = column.type
     return (
-        held
-        if isinstance(held, NumpyType)
+        column_type
+        if isinstance(column_type, NumpyType)
         else NumpyType(*numpy_type(column.arrow_field(name).type))
     )
 
@@ -109,13 +109,13 @@ def _chunks(stream: Stream, partitioning: Partitioning, count: int | None) -> li
         return []
     if partitioning.sizes is not None:
         return peek(selections.by_slice(partitioning, slice(count)).stream(stream))
-    found = []
+    parts = []
     for block in one_by_one(streams.apply("head", _first_rows, stream, count=count)):
-        found.append(_first_rows(block, count))
-        count -= tree.count_rows(found[-1])
+        parts.append(_first_rows(block, count))
+        count -= tree.count_rows(parts[-1])
         if not count:
             break
-    return found
+    return parts
 
 
 def first_blocks(

@@ -1,12 +1,87 @@
-"""What TensorFlow keeps in a list, and the checks that every op makes against it."""
+"""What TensorFlow keeps in a list: its elements, and the shape and limit that ops check."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cached_property, reduce
+from typing import TypeAlias
 
-from daskops.kernels.ndarrays import DType, PartialShape
+import numpy as np
+
+from daskops.kernels.ndarrays import DType, NDArray, PartialShape
+from daskops.kernels.runs import offsets_of
 from daskops.plan.frame import Frame
 from daskops.raw_ops import element_runs
-from daskops.raw_ops.elements import Elements, Mixed
+from daskops.raw_ops.element_runs import Run, unset
 from daskops.raw_ops.tensorflow_arguments import DTypeArgument, as_dtype, narrowed
+
+
+class Mixed(Enum):
+    SHAPES = "elements that differ in rank, or in a size other than the first"
+
+
+_SharedShape: TypeAlias = PartialShape | Mixed | None
+
+
+def _shared(first: _SharedShape, second: _SharedShape) -> _SharedShape:
+    if first is None or first == second:
+        return second
+    if second is None:
+        return first
+    if isinstance(first, Mixed) or isinstance(second, Mixed):
+        return Mixed.SHAPES
+    return (None, *first[1:]) if first and second and first[1:] == second[1:] else Mixed.SHAPES
+
+
+@dataclass(frozen=True, eq=False)
+class Elements:
+    runs: tuple[Run, ...]
+    """None of them is empty."""
+    offsets: NDArray
+    """The position of each run's first element, and then the number of elements."""
+
+    @classmethod
+    def of(cls, runs: Iterable[Run] = ()) -> "Elements":
+        filled = tuple(run for run in runs if run.size)
+        return cls(filled, offsets_of([run.size for run in filled]))
+
+    @property
+    def size(self) -> int:
+        return int(self.offsets[-1])
+
+    @cached_property
+    def shape(self) -> _SharedShape:
+        """What the elements that are set have in common. None if there are none."""
+        return reduce(_shared, {run.shape for run in self.runs}, None)
+
+    def __add__(self, other: "Elements") -> "Elements":
+        offsets = np.concatenate([self.offsets, self.size + other.offsets[1:]])
+        return Elements(self.runs + other.runs, offsets)
+
+    def sliced(self, start: int, stop: int) -> "Elements":
+        """Those between two positions. Either may lie past the end."""
+        if start >= (stop := min(stop, self.size)):
+            return Elements.of()
+        first, last = self.offsets.searchsorted([start, stop - 1], "right") - 1
+        runs = list(self.runs[first : last + 1])
+        runs[-1] = runs[-1].part(0, stop - int(self.offsets[last]))
+        runs[0] = runs[0].part(start - int(self.offsets[first]), runs[0].size)
+        return Elements(tuple(runs), self.offsets[first : last + 2].clip(start, stop) - start)
+
+    def resized(self, size: int) -> "Elements":
+        """Cut short, or made longer with unset elements."""
+        return self.sliced(0, size) + Elements.of([unset(max(size - self.size, 0))])
+
+    def overwritten(self, start: int, run: Run) -> "Elements":
+        """With a run in place of the elements from `start` on. The list grows if it must."""
+        return self.resized(start) + Elements.of([run]) + self.sliced(start + run.size, self.size)
+
+    def runs_at(self, positions: NDArray) -> Iterator[tuple[Run, NDArray]]:
+        """Each run that holds some of these ascending positions, and where in it they are."""
+        holders = self.offsets.searchsorted(positions, "right") - 1
+        used, firsts = np.unique(holders, return_index=True)
+        for number, inside in zip(used.tolist(), np.split(positions, firsts[1:])):
+            yield self.runs[number], inside - self.offsets[number]
 
 
 @dataclass(frozen=True)
@@ -19,16 +94,16 @@ class Contents:
 
     @classmethod
     def of_frame(cls, frame: Frame) -> "Contents":
-        held = frame.list_type
-        if held.ragged_rank > 1:
+        list_type = frame.list_type
+        if list_type.ragged_rank > 1:
             raise ValueError(
-                f"raw_ops takes lists of tensors, and this list is ragged at {held.ragged_rank} "
-                "levels; its .values has one level fewer"
+                f"raw_ops takes lists of tensors, and this list is ragged at "
+                f"{list_type.ragged_rank} levels; its .values has one level fewer"
             )
-        run = element_runs.of_frame(frame, held.element_shape)
-        if not held.leaf.has_shape:
-            return cls(held.dtype, None, Elements.of([element_runs.unset(run.size)]))
-        return cls(held.dtype, held.element_shape, Elements.of([run]))
+        run = element_runs.of_frame(frame, list_type.element_shape)
+        if not list_type.leaf.has_shape:
+            return cls(list_type.dtype, None, Elements.of([element_runs.unset(run.size)]))
+        return cls(list_type.dtype, list_type.element_shape, Elements.of([run]))
 
     @property
     def size(self) -> int:
@@ -50,7 +125,7 @@ class Contents:
             )
         narrowed(self.declared, shape)
 
-    def check_room(self, size: int) -> None:
+    def check_capacity(self, size: int) -> None:
         if self.most_elements is not None and size > self.most_elements:
             raise ValueError(
                 f"there is no room for element {size - 1} in a list whose max_num_elements is "

@@ -18,9 +18,8 @@ from daskops.graph.entries import Entries
 from daskops.kernels.ndarrays import DType, NDArray, PartialShape, Shape, entry_size
 from daskops.plan.frame import Frame
 from daskops.raw_ops import element_runs
-from daskops.raw_ops.contents import Contents
+from daskops.raw_ops.contents import Contents, Elements
 from daskops.raw_ops.element_runs import InMemory, LazyItem, LazyRows, Run, Unset
-from daskops.raw_ops.elements import Elements
 from daskops.raw_ops.run_pools import frame_of_runs, row_type, zeros
 from daskops.raw_ops.tensorflow_arguments import narrowed
 from daskops.relational.permutations import take_rows
@@ -38,8 +37,8 @@ def _whole_shape(shape: PartialShape | None) -> Shape:
 def frame_of(contents: Contents, shape: PartialShape | None) -> Frame:
     """Its first size is fixed if the elements share one, or if none is set and `shape` has one."""
     shared = contents.elements.shape
-    held = row_type(contents.dtype, shared if isinstance(shared, tuple) else shape)
-    return frame_of_runs(list(contents.elements.runs), held)
+    list_type = row_type(contents.dtype, shared if isinstance(shared, tuple) else shape)
+    return frame_of_runs(list(contents.elements.runs), list_type)
 
 
 def _extreme_lengths(lists: List) -> list[int]:
@@ -47,26 +46,28 @@ def _extreme_lengths(lists: List) -> list[int]:
     return [int(lengths.min()), int(lengths.max())] if len(lengths) else []
 
 
-def _lengths_found(frame: Frame) -> set[int]:
+def _distinct_lengths(frame: Frame) -> set[int]:
     """The least and the greatest length of the rows that are set, computed if they must be."""
     if frame.list_type.length is not None:
         return {frame.list_type.length}
     extremes = streams.apply("extreme-lengths", _extreme_lengths, frame.numbers.blocks.structure)
-    found = [length for of_block in collect(extremes) for length in of_block]
-    return {min(found), max(found)} if found else set()
+    lengths = [length for of_block in collect(extremes) for length in of_block]
+    return {min(lengths), max(lengths)} if lengths else set()
 
 
 def _one_length(frame: Frame, wanted: int | None) -> int | None:
     """The first size of every element that is set, which must be the wanted one."""
-    found = _lengths_found(frame)
-    if len(found) > 1:
+    lengths = _distinct_lengths(frame)
+    if len(lengths) > 1:
         raise ValueError(
-            f"the elements need one shape, and have sizes from {min(found)} to {max(found)} along "
-            "axis 0"
+            f"the elements need one shape, and have sizes from {min(lengths)} to {max(lengths)} "
+            "along axis 0"
         )
-    if wanted is not None and found - {wanted}:
-        raise ValueError(f"element_shape begins with {wanted}, and the elements with {min(found)}")
-    return min(found, default=wanted)
+    if wanted is not None and lengths - {wanted}:
+        raise ValueError(
+            f"element_shape begins with {wanted}, and the elements with {min(lengths)}"
+        )
+    return min(lengths, default=wanted)
 
 
 def _has_lazy_rows(contents: Contents) -> bool:
@@ -185,13 +186,13 @@ def concatenated(
     if length is None and shape[0] is not None:
         length = _one_length(frame, shape[0])
     elif length is None and is_unset_left:
-        found = _lengths_found(frame)
-        if len(found) != 1:
+        row_lengths = _distinct_lengths(frame)
+        if len(row_lengths) != 1:
             raise ValueError(
                 "an element is unset, and the others do not tell its size along axis 0; give that "
                 "in the leading_dims of TensorListConcatV2"
             )
-        (length,) = found
+        (length,) = row_lengths
     sizes = leading_dims[: contents.size]
     if length is not None and length != frame.list_type.length:
         sizes = np.concatenate([sizes, np.full(contents.size - len(sizes), length)])

@@ -1,7 +1,8 @@
-"""The `TensorList` that the list ops return."""
+"""The `TensorList` that the list ops return. Its elements may be scalars, or of several shapes."""
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import groupby
 from typing import Any, Self, TextIO
 
 from daskops.api import first_rows
@@ -11,12 +12,52 @@ from daskops.api.lazy_frame import unwrapped
 from daskops.api.tensor_list import TensorList
 from daskops.graph.cluster import check_environment
 from daskops.kernels.ndarrays import DType, PartialShape
+from daskops.plan import block_sizes, row_export
 from daskops.plan.frame import Frame
 from daskops.plan.pickle_order import nodes_behind
-from daskops.raw_ops import element_tensors, mixed_lists
-from daskops.raw_ops.contents import Contents
+from daskops.raw_ops import element_runs, element_tensors
+from daskops.raw_ops.contents import Contents, Elements, Mixed
 from daskops.raw_ops.element_runs import LazyRows
-from daskops.raw_ops.elements import Mixed
+
+
+def _to_list(contents: Contents) -> list[Any]:
+    """Each element as a NumPy array or scalar, and an unset one as None."""
+    elements = contents.elements
+    if isinstance(elements.shape, Mixed):
+        alike = groupby(elements.runs, lambda run: run.shape and _kind_of(run.shape))
+        parts = (contents.holding(Elements.of(members)) for _, members in alike)
+        return [element for part in parts for element in _to_list(part)]
+    if elements.shape is None:
+        return [None] * elements.size
+    rows = row_export.to_list(element_tensors.frame_of(contents, None))
+    return rows if elements.shape else [None if row is None else row[0] for row in rows]
+
+
+def _persist(contents: Contents) -> Contents:
+    """Unset elements stay unset, so that they can still take their shape from elsewhere."""
+    by_shape: dict[PartialShape, list[element_runs.Run]] = {}
+    for run in contents.elements.runs:
+        if run.shape is not None:
+            by_shape.setdefault(_kind_of(run.shape), []).append(run)
+    persisted = {}
+    for kind, members in by_shape.items():
+        alike = Elements.of(members)
+        assert isinstance(alike.shape, tuple)
+        frame = block_sizes.persist(element_tensors.frame_of(contents.holding(alike), None))
+        persisted[kind] = element_runs.of_frame(frame, alike.shape)
+    new_runs = []
+    for run in contents.elements.runs:
+        if run.shape is not None:
+            kind = _kind_of(run.shape)
+            left = persisted[kind]
+            run, persisted[kind] = left.part(0, run.size), left.part(run.size, left.size)
+        new_runs.append(run)
+    return contents.holding(Elements.of(new_runs))
+
+
+def _kind_of(shape: PartialShape) -> PartialShape:
+    """What elements must share to be in one frame."""
+    return shape and (None, *shape[1:])
 
 
 class Handle(TensorList):
@@ -63,7 +104,7 @@ class Handle(TensorList):
 
     def to_list(self) -> list[Any]:
         """Compute every element as a NumPy array or scalar, and an unset one as None."""
-        return mixed_lists.to_list(self._contents)
+        return _to_list(self._contents)
 
     def compute(self) -> list[Any]:
         """The same as `to_list`."""
@@ -72,7 +113,7 @@ class Handle(TensorList):
     def head(self, n: int = 5) -> list[Any]:
         """Compute the first elements as `to_list` does."""
         first = self._contents.elements.sliced(0, at_least(n, 0, "n"))
-        return mixed_lists.to_list(self._contents.holding(first))
+        return _to_list(self._contents.holding(first))
 
     def show(self, n: int = 5, *, vertical: bool | None = None, file: TextIO | None = None) -> None:
         """Print the first elements, which may be scalars or differ in shape."""
@@ -84,7 +125,7 @@ class Handle(TensorList):
 
     def persist(self) -> Self:
         """Compute the elements and keep them. The list's declared shape and limit stay."""
-        return self.of(mixed_lists.persist(self._contents))
+        return self.of(_persist(self._contents))
 
     def __len__(self) -> int:
         return self._contents.size

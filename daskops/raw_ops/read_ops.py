@@ -34,7 +34,22 @@ def _checked(input_handle: TensorList, element_dtype: DTypeArgument) -> Contents
 
 
 def TensorListLength(*, input_handle: TensorList, name: str | None = None) -> Array:
-    """The number of elements, as int32 unless it is too large for that."""
+    """The number of elements, as int32 unless it is too large for that.
+
+    Parameters
+    ----------
+    input_handle
+        The list.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> rows = do.tensor_list([[1, 2], [3, 4]])
+    >>> result = do.raw_ops.TensorListLength(input_handle=rows)
+    >>> int(result.numpy())
+    2
+    """
     size = contents_of(input_handle).size
     return Array.of(np.array(size, np.int32 if size < 2**31 else np.int64))
 
@@ -42,7 +57,24 @@ def TensorListLength(*, input_handle: TensorList, name: str | None = None) -> Ar
 def TensorListElementShape(
     *, input_handle: TensorList, shape_type: DTypeArgument, name: str | None = None
 ) -> Array:
-    """The list's declared shape, with -1 for an unknown size. An unknown rank is -1 alone."""
+    """The list's declared shape, with -1 for an unknown size. An unknown rank is -1 alone.
+
+    Parameters
+    ----------
+    input_handle
+        The list.
+    shape_type
+        The result's dtype: int32 or int64.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> rows = do.tensor_list([[1, 2], [3, 4]])
+    >>> result = do.raw_ops.TensorListElementShape(input_handle=rows, shape_type="int64")
+    >>> result.numpy()
+    array([2])
+    """
     dtype = as_dtype(shape_type)
     if dtype not in (np.int32, np.int64):
         raise TypeError(f"shape_type must be int32 or int64, not {dtype}")
@@ -59,7 +91,30 @@ def TensorListGetItem(
     element_dtype: DTypeArgument,
     name: str | None = None,
 ) -> Array:
-    """One element. An unset one is zeros, of `element_shape` or the shape of all the others."""
+    """One element. An unset one is zeros, of `element_shape` or the shape of all the others.
+
+    Parameters
+    ----------
+    input_handle
+        The list.
+    index
+        A position in the list, from 0.
+    element_shape
+        What is known of an element's shape: -1 for an unknown size, or -1 alone for any shape.
+    element_dtype
+        The elements' dtype.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> rows = do.tensor_list([[1, 2], [3, 4]])
+    >>> result = do.raw_ops.TensorListGetItem(
+    ...     input_handle=rows, index=1, element_shape=-1, element_dtype="int64"
+    ... )
+    >>> result.numpy()
+    array([3, 4])
+    """
     contents = _checked(input_handle, element_dtype)
     position = as_integer(index, "index", least=0)
     contents.check_index(position)
@@ -74,7 +129,30 @@ def TensorListGather(
     element_dtype: DTypeArgument,
     name: str | None = None,
 ) -> Array:
-    """The elements at `indices`, which must have one shape, along a new axis 0."""
+    """The elements at `indices`, which must have one shape, along a new axis 0.
+
+    Parameters
+    ----------
+    input_handle
+        The list.
+    indices
+        Positions in the list, from 0.
+    element_shape
+        What is known of an element's shape: -1 for an unknown size, or -1 alone for any shape.
+    element_dtype
+        The elements' dtype.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> rows = do.tensor_list([[1, 2], [3, 4]])
+    >>> result = do.raw_ops.TensorListGather(
+    ...     input_handle=rows, indices=[1, 0], element_shape=-1, element_dtype="int64"
+    ... )
+    >>> result.numpy().tolist()
+    [[3, 4], [1, 2]]
+    """
     contents = _checked(input_handle, element_dtype)
     positions = as_integers(indices, "indices").ravel()
     if len(positions):
@@ -91,7 +169,30 @@ def TensorListStack(
     num_elements: int | None = -1,
     name: str | None = None,
 ) -> Array:
-    """All the elements, which must have one shape, along a new axis 0. Unset ones are zeros."""
+    """All the elements, which must have one shape, along a new axis 0. Unset ones are zeros.
+
+    Parameters
+    ----------
+    input_handle
+        The list.
+    element_shape
+        What is known of an element's shape: -1 for an unknown size, or -1 alone for any shape.
+    element_dtype
+        The elements' dtype.
+    num_elements
+        How many elements the list must have, or -1.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> rows = do.tensor_list([[1, 2], [3, 4]])
+    >>> result = do.raw_ops.TensorListStack(
+    ...     input_handle=rows, element_shape=-1, element_dtype="int64"
+    ... )
+    >>> result.numpy().tolist()
+    [[1, 2], [3, 4]]
+    """
     contents = _checked(input_handle, element_dtype)
     count = -1 if num_elements is None else as_integer(num_elements, "num_elements", least=-1)
     if count not in (-1, contents.size):
@@ -123,6 +224,24 @@ def TensorListConcat(
     """``(tensor, lengths)``: the elements joined along axis 0, and the size of each along it.
 
     The first size in `element_shape` is ignored.
+
+    Parameters
+    ----------
+    input_handle
+        The list.
+    element_dtype
+        The elements' dtype.
+    element_shape
+        What is known of an element's shape: -1 for an unknown size, or -1 alone for any shape.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> rows = do.tensor_list([[1, 2], [3, 4]])
+    >>> result = do.raw_ops.TensorListConcat(input_handle=rows, element_dtype="int64")
+    >>> result.tensor.numpy(), result.lengths.numpy()
+    (array([1, 2, 3, 4]), array([2, 2]))
     """
     shape = as_shape(element_shape)
     shape = shape and (None, *shape[1:])
@@ -140,6 +259,28 @@ def TensorListConcatV2(
     """Like `TensorListConcat`, with ``leading_dims[i]`` as the size of an unset element i.
 
     If `element_shape` has a first size, every element that is set must have it.
+
+    Parameters
+    ----------
+    input_handle
+        The list.
+    element_shape
+        What is known of an element's shape: -1 for an unknown size, or -1 alone for any shape.
+    leading_dims
+        Each element's size along axis 0, or an empty list.
+    element_dtype
+        The elements' dtype.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> rows = do.tensor_list([[1, 2], [3, 4]])
+    >>> result = do.raw_ops.TensorListConcatV2(
+    ...     input_handle=rows, leading_dims=[], element_shape=-1, element_dtype="int64"
+    ... )
+    >>> result.tensor.numpy(), result.lengths.numpy()
+    (array([1, 2, 3, 4]), array([2, 2]))
     """
     sizes = as_integers(leading_dims, "leading_dims")
     if sizes.ndim != 1:

@@ -1,6 +1,7 @@
 """Make one frame of a list's runs: pool what they come from, and then put the rows in order."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
@@ -13,16 +14,82 @@ from daskops.columns.tree import Column, Leaf, List
 from daskops.columns.types import ListType, NumpyType
 from daskops.compute import tensor_split
 from daskops.graph import streams
-from daskops.graph.partitioning import Partitioning
-from daskops.kernels.block_cuts import in_steps
+from daskops.graph.gather import BlockParts, Gather, Part
+from daskops.graph.partitioning import Partitioning, gathering
+from daskops.kernels.block_cuts import Counts, in_steps
 from daskops.kernels.ndarrays import DType, NDArray, Shape
 from daskops.kernels.ragged import Level
 from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import Blocks, LazyColumn
 from daskops.plan.values_per_block import ValueCounts
 from daskops.raw_ops.element_runs import InMemory, LazyItem, LazyRows, Run, Source, Unset
-from daskops.raw_ops.row_ranges import rearranged
 from daskops.relational.concatenation import concatenate
+
+# A new block holds at most this many old blocks' worth of rows.
+_FULLEST = 1.5
+
+
+def _within_blocks(places: Iterable[range], sizes: Counts) -> Iterator[tuple[int, range]]:
+    """The places cut at the edges of blocks: each piece's block, and its rows there."""
+    edges = list(accumulate(sizes, initial=0))
+    for place in places:
+        start = place.start
+        while start < place.stop:
+            block = bisect_right(edges, start) - 1
+            stop = min(place.stop, edges[block + 1])
+            yield block, range(start - edges[block], stop - edges[block])
+            start = stop
+
+
+def _in_new_blocks(
+    pieces: Iterable[tuple[int, range]], sizes: Counts
+) -> list[list[tuple[int, range]]]:
+    """Group the pieces so that none weighs much more than an old block, with no row weighed."""
+    groups: list[list[tuple[int, range]]] = [[]]
+    filled = 0.0
+    for block, rows in pieces:
+        share = len(rows) / sizes[block]
+        if groups[-1] and filled + share > _FULLEST:
+            groups.append([])
+            filled = 0.0
+        groups[-1].append((block, rows))
+        filled += share
+    return groups
+
+
+def _recipe(pieces: Sequence[tuple[int, range]], sizes: Counts, first_row: int) -> BlockParts:
+    """One part for each old block, since Dask runs a task for each part."""
+    if len({block for block, _ in pieces}) == len(pieces):
+        parts = [
+            Part(block, sizes[block], None if len(rows) == sizes[block] else _as_slice(rows))
+            for block, rows in pieces
+        ]
+        return BlockParts(parts, first_row)
+    blocks = np.repeat([block for block, _ in pieces], [len(rows) for _, rows in pieces])
+    positions = np.concatenate([np.arange(rows.start, rows.stop) for _, rows in pieces])
+    order = np.argsort(blocks, kind="stable")
+    used, firsts = np.unique(blocks[order], return_index=True)
+    groups = np.split(positions[order], firsts[1:])
+    parts = [Part(block, sizes[block], rows) for block, rows in zip(used.tolist(), groups)]
+    return BlockParts(parts, first_row, np.argsort(order))
+
+
+def _as_slice(rows: range) -> slice:
+    return slice(rows.start, rows.stop)
+
+
+def _rearranged(pool: Frame, places: Sequence[range]) -> Frame:
+    """The rows of each place in turn. There is at least one place, and none is empty."""
+    sizes = pool.partitioning.measure()
+    if pool.partitioning.sizes is not None and list(places) == [range(sum(sizes))]:
+        return pool
+    groups = _in_new_blocks(_within_blocks(places, sizes), sizes)
+    new_sizes = [sum(len(rows) for _, rows in group) for group in groups]
+    firsts = accumulate(new_sizes, initial=0)
+    recipes = [_recipe(group, sizes, first) for group, first in zip(groups, firsts)]
+    token = sizes, np.array([(place.start, place.stop) for place in places])
+    gather = Gather("edit-rows", recipes, token)
+    return pool.moved(gathering(gather, pool.partitioning.with_sizes(new_sizes)))
 
 
 def zeros(shape: Shape, dtype: DType) -> NDArray:
@@ -39,28 +106,33 @@ def _null_rows(count: int, length: int, inner: Shape, dtype: DType) -> Column:
     return List(np.full(count, length, np.int64), values, np.ones(count, bool))
 
 
-def _unset_pool(count: int, held: ListType) -> Frame:
+def _unset_pool(count: int, list_type: ListType) -> Frame:
     """It is lazy, since a reserved list may be larger than memory."""
-    length, blocksize = held.length or 0, settings.blocksize()
-    sizes = in_steps([count], blocksize // (8 + length * held.leaf.value_bytes))
+    length, blocksize = list_type.length or 0, settings.blocksize()
+    sizes = in_steps([count], blocksize // (8 + length * list_type.leaf.value_bytes))
     blocks = Blocks(
         streams.apply(
-            "unset", _null_rows, each=sizes, length=length, inner=held.inner, dtype=held.dtype
+            "unset",
+            _null_rows,
+            each=sizes,
+            length=length,
+            inner=list_type.inner,
+            dtype=list_type.dtype,
         ),
         streams.apply("unset-lengths", _null_lengths, each=sizes, length=length),
         ValueCounts((tuple(size * length for size in sizes),)),
     )
     partitioning = Partitioning.known(sizes, blocksize)
-    return Frame.of_list(partitioning, LazyColumn.of(held, blocks))
+    return Frame.of_list(partitioning, LazyColumn.of(list_type, blocks))
 
 
-def _memory_pool(runs: Sequence[Run], held: ListType) -> Frame:
+def _memory_pool(runs: Sequence[Run], list_type: ListType) -> Frame:
     values, lengths = [], []
     for run in runs:
         assert isinstance(run.source, InMemory)
         length = (*run.source.values.shape, 1)[1]
         entries = run.source.values[run.start : run.start + run.size]
-        values.append(entries.reshape(run.size * length, *held.inner))
+        values.append(entries.reshape(run.size * length, *list_type.inner))
         lengths.append(length)
     each = np.repeat(lengths, [run.size for run in runs])
     return tensor_split.split(np.concatenate(values), each, settings.blocksize())
@@ -85,13 +157,13 @@ def _rows_pool(source: LazyRows) -> Frame:
     return Frame.of_list(source.frame.partitioning, lists, source.frame.name)
 
 
-def _pool(runs: Sequence[Run], held: ListType) -> Frame:
+def _pool(runs: Sequence[Run], list_type: ListType) -> Frame:
     source = runs[0].source
     if isinstance(source, LazyRows):
         return _rows_pool(source)
     if isinstance(source, Unset):
-        return _unset_pool(sum(run.size for run in runs), held)
-    return _memory_pool(runs, held) if isinstance(source, InMemory) else _item_pool(runs)
+        return _unset_pool(sum(run.size for run in runs), list_type)
+    return _memory_pool(runs, list_type) if isinstance(source, InMemory) else _item_pool(runs)
 
 
 def _pool_key(source: Source) -> object:
@@ -99,12 +171,12 @@ def _pool_key(source: Source) -> object:
     return source if isinstance(source, LazyRows) else type(source)
 
 
-def _pooled(runs: Sequence[Run], held: ListType) -> tuple[Frame, list[range]]:
+def _pooled(runs: Sequence[Run], list_type: ListType) -> tuple[Frame, list[range]]:
     """A frame that has all the runs' rows in some order, and where those of each run are."""
     members: dict[object, list[Run]] = {}
     for run in runs:
         members.setdefault(_pool_key(run.source), []).append(run)
-    pools = [_pool(of_pool, held) for of_pool in members.values()]
+    pools = [_pool(of_pool, list_type) for of_pool in members.values()]
     counts = (sum(pool.partitioning.measure()) for pool in pools)
     next_row = dict(zip(members, accumulate(counts, initial=0)))
     places: list[range] = []
@@ -122,12 +194,14 @@ def _pooled(runs: Sequence[Run], held: ListType) -> tuple[Frame, list[range]]:
     return concatenate(pools) if len(pools) > 1 else pools[0], places
 
 
-def frame_of_runs(runs: Sequence[Run], held: ListType) -> Frame:
+def frame_of_runs(runs: Sequence[Run], list_type: ListType) -> Frame:
     """The runs' elements, which must all fit the type. Unset ones are null."""
     if not runs:
-        return _unset_pool(0, held)
-    frame = rearranged(*_pooled(runs, held))
-    return frame if frame.list_type == held else frame.with_lists(frame.numbers.cast(held))
+        return _unset_pool(0, list_type)
+    frame = _rearranged(*_pooled(runs, list_type))
+    return (
+        frame if frame.list_type == list_type else frame.with_lists(frame.numbers.cast(list_type))
+    )
 
 
 def row_type(dtype: DType, shape: Sequence[int | None] | None) -> ListType:

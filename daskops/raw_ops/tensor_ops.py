@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskops.api import complex_ops, empty_op, predicate_ops
+from daskops.api import elementwise_ops, empty_op
 from daskops.api.dask_array import Array
 from daskops.api.tensor_list import TensorList
 from daskops.graph.entries import Dense
@@ -48,34 +48,107 @@ def _to_real(
 def Real(
     *, input: Operand, Tout: DTypeArgument | None = np.float32, name: str | None = None
 ) -> Result:
-    """The real part. `Tout` must be float32 for complex64, and float64 for complex128."""
-    return _to_real(complex_ops.real, input, Tout)
+    """The real part. `Tout` must be float32 for complex64, and float64 for complex128.
+
+    Parameters
+    ----------
+    input
+        Complex numbers, in an array or a `TensorList`.
+    Tout
+        The result's dtype.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> do.raw_ops.Real(input=np.complex64([3 + 4j])).numpy()
+    array([3.], dtype=float32)
+    """
+    return _to_real(elementwise_ops.real, input, Tout)
 
 
 def Imag(
     *, input: Operand, Tout: DTypeArgument | None = np.float32, name: str | None = None
 ) -> Result:
-    """The imaginary part. `Tout` is as for `Real`."""
-    return _to_real(complex_ops.imag, input, Tout)
+    """The imaginary part. `Tout` is as for `Real`.
+
+    Parameters
+    ----------
+    input
+        Complex numbers, in an array or a `TensorList`.
+    Tout
+        The result's dtype.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> do.raw_ops.Imag(input=np.complex64([3 + 4j])).numpy()
+    array([4.], dtype=float32)
+    """
+    return _to_real(elementwise_ops.imag, input, Tout)
 
 
 def ComplexAbs(
     *, x: Operand, Tout: DTypeArgument | None = np.float32, name: str | None = None
 ) -> Result:
-    """The magnitude. `Tout` is as for `Real`."""
-    return _to_real(complex_ops.complex_abs, x, Tout)
+    """The magnitude. `Tout` is as for `Real`.
+
+    Parameters
+    ----------
+    x
+        An array or a `TensorList`.
+    Tout
+        The result's dtype.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> do.raw_ops.ComplexAbs(x=np.complex64([3 + 4j])).numpy()
+    array([5.], dtype=float32)
+    """
+    return _to_real(elementwise_ops.complex_abs, x, Tout)
 
 
 def Angle(
     *, input: Operand, Tout: DTypeArgument | None = np.float32, name: str | None = None
 ) -> Result:
-    """The argument, in radians. `Tout` is as for `Real`."""
-    return _to_real(complex_ops.angle, input, Tout)
+    """The argument, in radians. `Tout` is as for `Real`.
+
+    Parameters
+    ----------
+    input
+        Complex numbers, in an array or a `TensorList`.
+    Tout
+        The result's dtype.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> do.raw_ops.Angle(input=np.complex64([2, -1])).numpy()
+    array([0.       , 3.1415927], dtype=float32)
+    """
+    return _to_real(elementwise_ops.angle, input, Tout)
 
 
 def Conj(*, input: Operand, name: str | None = None) -> Result:
-    """The complex conjugate."""
-    return _result(complex_ops.conj(_operand(input)))
+    """The complex conjugate.
+
+    Parameters
+    ----------
+    input
+        Complex numbers, in an array or a `TensorList`.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> do.raw_ops.Conj(input=np.complex64([3 + 4j])).numpy()
+    array([3.-4.j], dtype=complex64)
+    """
+    return _result(elementwise_ops.conj(_operand(input)))
 
 
 def _part(value: Operand, dtype: DType) -> Dense | TensorList:
@@ -91,7 +164,24 @@ def Complex(
     Tout: DTypeArgument | None = np.complex64,
     name: str | None = None,
 ) -> Result:
-    """Complex numbers from parts that broadcast: float32 for complex64, float64 for complex128."""
+    """Complex numbers from parts that broadcast: float32 for complex64, float64 for complex128.
+
+    Parameters
+    ----------
+    real
+        The real parts.
+    imag
+        The imaginary parts.
+    Tout
+        The result's dtype.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> do.raw_ops.Complex(real=[3.0], imag=[4.0]).numpy()
+    array([3.+4.j], dtype=complex64)
+    """
     dtype = as_dtype(np.complex64 if Tout is None else Tout)
     if dtype not in (np.complex64, np.complex128):
         raise TypeError(f"Tout must be complex64 or complex128, not {dtype}")
@@ -104,7 +194,7 @@ def Complex(
         raise TypeError(
             f"Tout={dtype} is made of two {wanted}, not {parts[0].dtype} and {parts[1].dtype}"
         )
-    return _result(complex_ops.complex(*parts))
+    return _result(elementwise_ops.complex(*parts))
 
 
 def _classified(op: Callable[..., Dense | TensorList], value: Operand) -> Result:
@@ -115,23 +205,79 @@ def _classified(op: Callable[..., Dense | TensorList], value: Operand) -> Result
 
 
 def IsInf(*, x: Operand, name: str | None = None) -> Result:
-    """Whether each float is infinite."""
-    return _classified(predicate_ops.is_inf, x)
+    """Whether each float is infinite.
+
+    Parameters
+    ----------
+    x
+        An array or a `TensorList`.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> do.raw_ops.IsInf(x=[1.0, np.inf, np.nan]).numpy()
+    array([False,  True, False])
+    """
+    return _classified(elementwise_ops.is_inf, x)
 
 
 def IsNan(*, x: Operand, name: str | None = None) -> Result:
-    """Whether each float is NaN."""
-    return _classified(predicate_ops.is_nan, x)
+    """Whether each float is NaN.
+
+    Parameters
+    ----------
+    x
+        An array or a `TensorList`.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> do.raw_ops.IsNan(x=[1.0, np.inf, np.nan]).numpy()
+    array([False, False,  True])
+    """
+    return _classified(elementwise_ops.is_nan, x)
 
 
 def IsFinite(*, x: Operand, name: str | None = None) -> Result:
-    """Whether each float is neither infinite nor NaN."""
-    return _classified(predicate_ops.is_finite, x)
+    """Whether each float is neither infinite nor NaN.
+
+    Parameters
+    ----------
+    x
+        An array or a `TensorList`.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> do.raw_ops.IsFinite(x=[1.0, np.inf, np.nan]).numpy()
+    array([ True, False, False])
+    """
+    return _classified(elementwise_ops.is_finite, x)
 
 
 def Empty(
     *, shape: ArrayLike, dtype: DTypeArgument, init: bool | None = False, name: str | None = None
 ) -> Array:
-    """A tensor of any values, or with `init` of zeros."""
+    """A tensor of any values, or with `init` of zeros.
+
+    Parameters
+    ----------
+    shape
+        The tensor's shape.
+    dtype
+        Its dtype.
+    init
+        Fill it with zeros.
+    name
+        Ignored.
+
+    Examples
+    --------
+    >>> do.raw_ops.Empty(shape=[2], dtype="int32", init=True).numpy()
+    array([0, 0], dtype=int32)
+    """
     tensor = empty_op.empty(as_integers(shape, "shape").tolist(), as_dtype(dtype), bool(init))
     return Array.of(as_tensor(tensor))

@@ -35,13 +35,13 @@ _NOT_HELD = ("variant", "resource", "qint", "quint")
 
 
 def as_dtype(dtype: DTypeArgument | None) -> DType:
-    given: Any = getattr(dtype, "name", None) if hasattr(dtype, "as_numpy_dtype") else dtype
-    if isinstance(given, str) and given.startswith(_NOT_HELD):
-        raise TypeError(f"daskops has no tensors of TensorFlow's dtype {given}")
-    if isinstance(given, str | type):
-        given = _NARROWER_IN_TENSORFLOW.get(given, given)
-    found = arguments.as_dtype(given)
-    return np.dtype(object) if found.kind in "SU" else found
+    spelling: Any = getattr(dtype, "name", None) if hasattr(dtype, "as_numpy_dtype") else dtype
+    if isinstance(spelling, str) and spelling.startswith(_NOT_HELD):
+        raise TypeError(f"daskops has no tensors of TensorFlow's dtype {spelling}")
+    if isinstance(spelling, str | type):
+        spelling = _NARROWER_IN_TENSORFLOW.get(spelling, spelling)
+    numpy_dtype = arguments.as_dtype(spelling)
+    return np.dtype(object) if numpy_dtype.kind in "SU" else numpy_dtype
 
 
 def as_integers(value: object, argument: str) -> NDArray:

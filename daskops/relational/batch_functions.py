@@ -1,9 +1,14 @@
-"""Run a user's function on record batches, for a table of whatever rows it returns."""
+"""Run a user's function on record batches, and its ``setup=`` once in each process."""
 
+import os
+import threading
 import uuid
-from collections.abc import Iterable
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import dask
 import pyarrow as pa
@@ -11,7 +16,7 @@ from dask.utils import funcname
 
 from daskops.columns.arrow import array_rows as arrow_rows
 from daskops.columns.arrow.nested_types import leaves_of
-from daskops.compute.random_generators import Seeding, Watched, noting_rows
+from daskops.compute.random_generators import Seeding, Watched, noting_rows, seeded_generators_in
 from daskops.graph import streams
 from daskops.graph.computation import compute
 from daskops.graph.kept_streams import kept
@@ -23,12 +28,49 @@ from daskops.plan import block_sizes, row_export
 from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import of_arrays
 from daskops.relational.returned_batches import as_batch, detached, joined
-from daskops.relational.setups import Setup
 
 # A task holds the results of all its batches, so with `batch_rows` it gets only so many.
 _BATCHES_A_TASK = 16
 _MOST_TASKS_ADDED = 20_000
 _ROWS_TRIED = 100
+
+
+class Setup:
+    """A process has one of each, however often it is unpickled. The result goes when that does."""
+
+    def __init__(self, function: Watched, token: str | None = None) -> None:
+        self._function = function
+        self._is_copy = token is not None
+        self._token = token or uuid.uuid4().hex
+        self._by_process: dict[int, tuple[threading.Lock, list[Any]]] = {}
+        if not self._is_copy:
+            _KNOWN[self._token] = self
+
+    def result(self) -> Any:
+        # A forked child sets up anew: a connection or a GPU's state cannot be shared.
+        lock, results = self._by_process.setdefault(os.getpid(), (threading.Lock(), []))
+        with lock:
+            if not results:
+                results.append(self._function.function())
+                if self._is_copy:
+                    _RECENT_COPIES.append(self)
+        return results[0]
+
+    def generators(self) -> list[Any]:
+        """Those in its result that start alike in every process that sets up."""
+        return seeded_generators_in(self.result()) if self._function.is_copy else []
+
+    def __reduce__(self) -> tuple[Callable[..., "Setup"], tuple[Watched, str]]:
+        return _unpickled, (self._function, self._token)
+
+
+_KNOWN: weakref.WeakValueDictionary[str, Setup] = weakref.WeakValueDictionary()
+# A worker never learns that a table is gone, so it keeps a few from one task to the next.
+_RECENT_COPIES: deque[Setup] = deque(maxlen=8)
+
+
+def _unpickled(function: Watched, token: str) -> Setup:
+    return _KNOWN.setdefault(token, Setup(function, token))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,13 +93,13 @@ class BatchFunction:
 
 
 def _mapped(
-    place: tuple[int, int | None], bundle: Bundle, given: pa.Schema, call: BatchFunction
+    place: tuple[int, int | None], bundle: Bundle, input_schema: pa.Schema, call: BatchFunction
 ) -> Bundle:
     assert call.schema is not None
     block, first_row = place
     results: list[Iterable[pa.Array]] = []
     row = first_row or 0
-    for whole in row_export.as_batches(bundle, given):
+    for whole in row_export.as_batches(bundle, input_schema):
         for size in filter(None, in_steps([len(whole)], call.batch_rows or len(whole))):
             rows = f"rows {row} to {row + size - 1}" + (f" of block {block}" * (first_row is None))
             if results:  # the function may write to the same memory again
@@ -115,7 +157,7 @@ def map_batches(frame: Frame, call: BatchFunction) -> Frame:
         row_export.arrow_bundles(frame, "batches"),
         each=list(enumerate(frame.partitioning.first_rows())),
         token=uuid.uuid4().hex,
-        given=row_export.schema_of(frame),
+        input_schema=row_export.schema_of(frame),
         call=replace(call, schema=schema),
     )
     results = kept(streams.annotated(mapped))

@@ -24,9 +24,11 @@ def _end_to_end(counts: Sequence[Sequence[int]]) -> Counts:
 def _chained_blocks(*parts: Blocks, sizes: Counts | None) -> Blocks:
     values = chained([part.values for part in parts], sizes)
     lengths = [part.lengths for part in parts if part.lengths]
-    room = min(part.room for part in parts)
+    value_budget = min(part.value_budget for part in parts)
     blocks = Blocks(
-        values, chained(lengths, sizes) if len(lengths) == len(parts) else None, room=room
+        values,
+        chained(lengths, sizes) if len(lengths) == len(parts) else None,
+        value_budget=value_budget,
     )
     known = [part.counts.known for part in parts if part.counts.known]
     counts = tuple(map(_end_to_end, zip(*known))) if len(known) == len(parts) else None
@@ -62,17 +64,17 @@ def _chained_partitioning(parts: Sequence[Partitioning]) -> Partitioning:
 
 def _require_alike(lists: Sequence[ListType]) -> None:
     """Lists are not promoted, as TensorFlow's are not."""
-    first = next((held for held in lists if held.leaf.has_shape), lists[0])
-    for number, held in enumerate(lists):
-        is_text = held.dtype.kind == first.dtype.kind and held.dtype.kind in "SU"
-        if held.dtype != first.dtype and not is_text:
+    first = next((list_type for list_type in lists if list_type.leaf.has_shape), lists[0])
+    for number, list_type in enumerate(lists):
+        is_text = list_type.dtype.kind == first.dtype.kind and list_type.dtype.kind in "SU"
+        if list_type.dtype != first.dtype and not is_text:
             raise TypeError(
-                f"list {number} is {held.dtype} and another is {first.dtype}; "
+                f"list {number} is {list_type.dtype} and another is {first.dtype}; "
                 "cast one with astype()"
             )
-        if held.leaf.has_shape and held.element_shape[1:] != first.element_shape[1:]:
+        if list_type.leaf.has_shape and list_type.element_shape[1:] != first.element_shape[1:]:
             raise ValueError(
-                f"list {number} has rows of shape {held.element_shape} and another "
+                f"list {number} has rows of shape {list_type.element_shape} and another "
                 f"{first.element_shape}"
             )
 
@@ -84,7 +86,7 @@ def _without_empty_parts(parts: Sequence[Frame]) -> Sequence[Frame]:
 
     def is_alike(frame: Frame) -> bool:
         columns = filled[0].columns.items()
-        return all(is_held_alike(frame.columns[name].type, held.type) for name, held in columns)
+        return all(is_held_alike(frame.columns[name].type, column.type) for name, column in columns)
 
     return filled if all(map(is_alike, empty)) else parts
 

@@ -70,8 +70,8 @@ def _counted(column: Column, value_type: pa.DataType) -> Bundle:
     return _merged(Bundle(pc.value_counts(entries).flatten()))
 
 
-def _value_type(held: ColumnType) -> pa.DataType:
-    leaf = innermost(held)
+def _value_type(column_type: ColumnType) -> pa.DataType:
+    leaf = innermost(column_type)
     scalar = NumpyType(leaf.dtype) if isinstance(leaf, NumpyType) else leaf
     arrow_type = arrow_field(scalar, "value").type
     arrow_type = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
@@ -84,8 +84,8 @@ def _values(counted: Bundle, value_type: pa.DataType) -> pa.Array:
     return counted[0].cast(value_type)
 
 
-def value_counts(blocks: Stream, held: ColumnType, blocksize: int) -> Frame:
-    value_type = _value_type(held)
+def value_counts(blocks: Stream, column_type: ColumnType, blocksize: int) -> Frame:
+    value_type = _value_type(column_type)
     counted = streams.apply("count-values", _counted, blocks, value_type=value_type)
     whole = folded("merge-counts", _merged, counted)
     values = streams.apply("values", _values, whole, value_type=value_type)

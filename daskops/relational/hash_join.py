@@ -40,7 +40,7 @@ def _block_bytes(*weights: NDArray) -> list[float]:
     return [len(weights[0]), *(float(part.sum()) for part in weights)]
 
 
-class _Held:
+class _RightSide:
     """The right table, and a tally of what is held of it."""
 
     def __init__(self, frame: Frame, on: Sequence[str], names: Sequence[str]) -> None:
@@ -106,17 +106,17 @@ def _require_same_meaning(left: pa.Field, right: pa.Field) -> None:
 
 
 def _as_left_keys(keys: Sequence[pa.Array], types: Mapping[str, pa.DataType]) -> list[pa.Array]:
-    found = []
+    converted = []
     for column, (name, wanted) in zip(keys, types.items()):
         try:
-            given = computable(column) if len(column) else pa.nulls(0, wanted)
-            found.append(as_equal_values(given, wanted))
+            comparable = computable(column) if len(column) else pa.nulls(0, wanted)
+            converted.append(as_equal_values(comparable, wanted))
         except pa.ArrowException:
             raise TypeError(
                 f"the key {name!r} is {wanted} on the left and {column.type} on the right, which "
                 "cannot be compared"
             ) from None
-    return found
+    return converted
 
 
 def _groups(index: KeyIndex, *keys: pa.Array) -> NDArray:
@@ -153,11 +153,11 @@ def _taken(column: Column, rows: NDArray, length: int) -> Column:
     return tree.resize_null_lists(taken, length) if isinstance(taken, List) else taken
 
 
-def _right_blocks(blocks: Blocks, held: _Held, name: str, rows: Stream) -> Blocks:
-    held.need(name)
-    held_type = held.frame.columns[name].type
+def _right_blocks(blocks: Blocks, right_side: _RightSide, name: str, rows: Stream) -> Blocks:
+    right_side.need(name)
+    held_type = right_side.frame.columns[name].type
     length = (held_type.length or 0) if isinstance(held_type, ListType) else 0
-    whole = held.in_one_block(blocks.values)
+    whole = right_side.in_one_block(blocks.values)
     return Blocks(streams.apply("join", _taken, whole, rows, length=length))
 
 
@@ -170,10 +170,10 @@ def _shares(left: Frame, index: KeyIndex, by_group: NDArray, weights: Stream) ->
     """The left's keys are looked up now, unless no block can grow too much."""
     old = left.partitioning
     added, copies = by_group.max(), index.sizes.max()
-    is_room = added <= sum(fixed_row_bytes(column.type) or 8 for column in left.contents())
+    fits = added <= sum(fixed_row_bytes(column.type) or 8 for column in left.contents())
     if old.row_bound is not None:
-        is_room = is_room or old.row_bound * added <= old.blocksize
-    if copies <= 1 and is_room:
+        fits = fits or old.row_bound * added <= old.blocksize
+    if copies <= 1 and fits:
         return [1] * old.count
     return weighed_shares(old, weights)
 
@@ -198,7 +198,7 @@ def join(left: Frame, right: Frame, on: Sequence[str], how: How, suffix: str) ->
     rows_tried = 0 if right.partitioning.sizes and not any(right.partitioning.sizes) else 1
     _as_left_keys([pa.nulls(rows_tried, _key_type(right.columns[n], n)) for n in on], types)
     names = _right_names(left, right, on, suffix) if how in ("inner", "left") else {}
-    held = _Held(right, on, list(names.values()))
+    right_side = _RightSide(right, on, list(names.values()))
     carried = [right.columns[name] for name in names.values()]
     parts = [
         block_sizes.row_bytes(right.partitioning, carried),
@@ -214,8 +214,11 @@ def join(left: Frame, right: Frame, on: Sequence[str], how: How, suffix: str) ->
         return left.moved(selections.by_mask(old, mask))
     by_group = index.totals(row_weights)
     counts = streams.apply("count-matches", _matches, groups, shared, least=int(how == "left"))
-    given = block_sizes.row_bytes(old, left.contents()), streams.from_objects("weights", [by_group])
-    weights = streams.apply("weigh", _weights, groups, counts, *given)
+    inputs = (
+        block_sizes.row_bytes(old, left.contents()),
+        streams.from_objects("weights", [by_group]),
+    )
+    weights = streams.apply("weigh", _weights, groups, counts, *inputs)
     shares = _shares(left, index, by_group, weights)
     rows: Stream
     if index.sizes.max() > 1 or max(shares) > 1:
@@ -231,7 +234,7 @@ def join(left: Frame, right: Frame, on: Sequence[str], how: How, suffix: str) ->
         rows = rows if change is None else change.stream(rows)
     added = {
         new: right.columns[name].whole_changed(
-            partial(_right_blocks, held=held, name=name, rows=rows),
+            partial(_right_blocks, right_side=right_side, name=name, rows=rows),
             _nullable if how == "left" else streams.same,
         )
         for new, name in names.items()

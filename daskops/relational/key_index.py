@@ -41,15 +41,15 @@ class _Distinct:
 
     def find(self, keys: Keys) -> NDArray:
         words = _exact_words(keys)
-        found = hash_functions.look_up(self.table, hash_columns(keys) if words is None else words)
+        slots = hash_functions.look_up(self.table, hash_columns(keys) if words is None else words)
         if (is_null := united_nulls(list(map(nulls_of, keys)))) is not None:
-            found[is_null] = NOT_FOUND
-        doubtful = np.flatnonzero(found != NOT_FOUND) if words is None else found[:0]
+            slots[is_null] = NOT_FOUND
+        doubtful = np.flatnonzero(slots != NOT_FOUND) if words is None else slots[:0]
         while len(doubtful):
-            doubtful = doubtful[~rows_are_equal(keys, doubtful, self.keys, found[doubtful])]
-            found[doubtful] = self.next_alike[found[doubtful]]
-            doubtful = doubtful[found[doubtful] != NOT_FOUND]
-        return found
+            doubtful = doubtful[~rows_are_equal(keys, doubtful, self.keys, slots[doubtful])]
+            slots[doubtful] = self.next_alike[slots[doubtful]]
+            doubtful = doubtful[slots[doubtful] != NOT_FOUND]
+        return slots
 
 
 def _distinct(keys: Keys) -> tuple[_Distinct, int]:

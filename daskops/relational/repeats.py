@@ -97,8 +97,8 @@ class Repetition:
         else:
             blocks = np.repeat(np.arange(old.count), shares).tolist()
             self._blocks = repeating_blocks(old, blocks)
-            given = self.for_each_share(counts), self.for_each_share(weights)
-            self.copies = streams.apply("copies", _share_of_copies, *given, each=places)
+            inputs = self.for_each_share(counts), self.for_each_share(weights)
+            self.copies = streams.apply("copies", _share_of_copies, *inputs, each=places)
         counter = streams.apply("count-rows", _size, self.copies)
         self.partitioning = Partitioning.unknown(counter, old.blocksize)
 

@@ -32,25 +32,25 @@ def _columns(result: Any) -> Mapping[str, Any]:
     return columns
 
 
-def _fitted(name: str, given: Any, field: pa.Field | None, is_declared: bool) -> pa.Array:
+def _fitted(name: str, returned: Any, field: pa.Field | None, is_declared: bool) -> pa.Array:
     if (
         field is not None
-        and isinstance(given, pa.Array)
+        and isinstance(returned, pa.Array)
         and field.nullable
-        and given.type == field.type
+        and returned.type == field.type
     ):
-        return given
+        return returned
     what = f"the function's column {name!r}"
     if field is None:
         with naming_misfits(what):
-            array = to_array(given)
+            array = to_array(returned)
         array = conform(array, with_wide_indices(array.type))
     else:
         wanted = f"the schema's {field.type}"
         if not is_declared:
             wanted = f"{field.type}, which its first rows showed (pass schema= to choose a type)"
         with naming_misfits(what, f"does not fit {wanted}"):
-            array = to_array(given, field.type, is_declared)
+            array = to_array(returned, field.type, is_declared)
             require_no_null(array, field)
     return array
 
@@ -98,7 +98,7 @@ def _detached(array: pa.Array, ours: set[int]) -> pa.Array:
     return array if is_slice else joined([array])
 
 
-def detached(results: Iterable[pa.Array], given: Iterable[pa.Array]) -> list[pa.Array]:
+def detached(results: Iterable[pa.Array], inputs: Iterable[pa.Array]) -> list[pa.Array]:
     """Results that the function cannot write to again. Slices of its input are not copied."""
-    ours = {address for array in given for address in _addresses(array)}
+    ours = {address for array in inputs for address in _addresses(array)}
     return [_detached(array, ours) for array in results]

@@ -17,6 +17,6 @@ def passing(frame: Frame, row_filter: Filter) -> Repartition:
     """The way to the rows that pass."""
     columns = frame.columns
     schema = row_filter.fields(list(columns), lambda name: columns[name].arrow_field(name))
-    given = frame.partitioning.counter, *(columns[name].arrow() for name in schema.names)
-    masks = streams.apply("filter", _passes, *given, row_filter=row_filter, schema=schema)
+    inputs = frame.partitioning.counter, *(columns[name].arrow() for name in schema.names)
+    masks = streams.apply("filter", _passes, *inputs, row_filter=row_filter, schema=schema)
     return selections.by_mask(frame.partitioning, masks)

@@ -83,24 +83,24 @@ def _with_a_block_for_each(
     others = list(frame.kept.values())
     if not frame.is_list:
         others = [column for _, column in flattened(frame.columns) if not is_list(column)]
-    given = items.model.blocks.values, items.weights(), block_sizes.row_bytes(old, others)
+    inputs = items.model.blocks.values, items.weights(), block_sizes.row_bytes(old, others)
     finding = streams.apply(
-        "find-cuts", _find_edges, *given, size=size, step=step, blocksize=old.blocksize
+        "find-cuts", _find_edges, *inputs, size=size, step=step, blocksize=old.blocksize
     )
     sizes, edges = zip(*collect(finding))
     old.note_sizes(sizes)
-    places = [(block, pair) for block, found in enumerate(edges) for pair in pairwise(found)]
+    places = [(block, pair) for block, of_block in enumerate(edges) for pair in pairwise(of_block)]
     blocks, pairs = zip(*places or [(0, (0, 0))])
     return frame.moved(repeating_blocks(old, blocks)), list(pairs)
 
 
-def windows(given: Frame, size: int, step: int) -> Frame:
-    frame, places = _with_a_block_for_each(given, size, step)
+def windows(rows: Frame, size: int, step: int) -> Frame:
+    frame, places = _with_a_block_for_each(rows, size, step)
     items = Items(frame, "windows")
     model = items.model.blocks.values
-    found = streams.apply("find-windows", _windows, model, each=places, size=size, step=step)
+    spans = streams.apply("find-windows", _windows, model, each=places, size=size, step=step)
     new = frame.partitioning.with_sizes([stop - first for first, stop in places])
-    by_windows = partial(_by_windows, windows=found, firsts=new.first_rows())
+    by_windows = partial(_by_windows, windows=spans, firsts=new.first_rows())
     repeating = Repartition(partitioning=new, stream=partial(by_windows, function=_repeated))
     cutting = partial(Blocks.mapped, step=partial(by_windows, function=_cut))
 

@@ -160,9 +160,9 @@ def _grouped(arrived: Bundle, is_key: Sequence[bool], limit: int) -> Bundle:
     )
 
 
-def group_rows(given: Frame, names: Sequence[str]) -> Frame:
-    key_columns = {name: given.find(name) for name in names}
-    rows = replace(given.with_columns({**key_columns, **given.columns}), records=None)
+def group_rows(table: Frame, names: Sequence[str]) -> Frame:
+    key_columns = {name: table.find(name) for name in names}
+    rows = replace(table.with_columns({**key_columns, **table.columns}), records=None)
     key = _Key.of(key_columns)
     splitters = _splitters(rows, key.stream, ())
     limit = settings.limits().block

@@ -52,12 +52,12 @@ def _beside(frame: Frame, other: Frame, what: str) -> tuple[Frame, LazyColumn]:
     return lined, lined_other.numbers
 
 
-def _masked(frame: Frame, given: Frame) -> Frame:
-    row_operations.check_mask(given.list_type)
-    call = Call(row_operations.MASK, depth=given.list_type.ragged_rank)
+def _masked(frame: Frame, mask_frame: Frame) -> Frame:
+    row_operations.check_mask(mask_frame.list_type)
+    call = Call(row_operations.MASK, depth=mask_frame.list_type.ragged_rank)
     if frame.is_list and frame.list_type.ragged_rank == call.depth:
-        return apply_to_list(call, frame, given)
-    frame, mask = _beside(frame, given, "the mask")
+        return apply_to_list(call, frame, mask_frame)
+    frame, mask = _beside(frame, mask_frame, "the mask")
     lists = list_columns(frame)
     lengths.require_lists(lists, "a mask of values")
     if mask.blocks.counts.known:

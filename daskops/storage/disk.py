@@ -84,14 +84,14 @@ class Disk(Store):
         return None if stat.S_ISDIR(status.st_mode) else self.describe(path, status)
 
     def children(self, folder: str) -> dict[str, str]:
-        found = {name: f"{folder.rstrip('/')}/{name}" for name in self.call(os.listdir, folder)}
-        for name in list(found):
+        paths = {name: f"{folder.rstrip('/')}/{name}" for name in self.call(os.listdir, folder)}
+        for name in list(paths):
             if earlier := _EARLIER.fullmatch(name):
-                found.setdefault(earlier[1], found[name])
-        return found
+                paths.setdefault(earlier[1], paths[name])
+        return paths
 
     def walk(self, folder: str, enter: FolderTest = lambda name: True) -> dict[str, File]:
-        found = {}
+        files = {}
         for name, path in self.children(folder).items():
             try:
                 file = self.stat(path)
@@ -100,10 +100,10 @@ class Disk(Store):
                     raise
                 continue  # a hidden link to nothing, such as an editor's lock
             if file is not None:
-                found[name] = file
+                files[name] = file
             elif enter(name):
-                found |= {f"{name}/{below}": file for below, file in self.walk(path, enter).items()}
-        return found
+                files |= {f"{name}/{below}": file for below, file in self.walk(path, enter).items()}
+        return files
 
     def glob(self, pattern: str) -> Matches:
         steps = pattern.split("/")

@@ -1,10 +1,12 @@
 """Commit on a disk: tasks write to a hidden sibling folder, which is then renamed."""
 
+import ctypes
 import json
 import os
 import posixpath
 import re
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,7 +22,37 @@ from daskops.storage.durability import sync_file, sync_folder, sync_tree
 from daskops.storage.locks import locked
 from daskops.storage.manifest import Manifest
 from daskops.storage.output import LEFTOVER, Output, Staging, temporary_name
-from daskops.storage.swap import replace_folder
+
+_CURRENT_FOLDER, _EXCHANGE = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
+
+
+def _exchange(first: str, second: str) -> bool:
+    if sys.platform == "win32":
+        return False
+    library = ctypes.CDLL(None)
+    one = os.fsencode(first)
+    other = os.fsencode(second)
+    if hasattr(library, "renameat2"):
+        return not library.renameat2(_CURRENT_FOLDER, one, _CURRENT_FOLDER, other, _EXCHANGE)
+    return hasattr(library, "renamex_np") and not library.renamex_np(one, other, _EXCHANGE)
+
+
+def _replace_folder(new: str, path: str, aside: str) -> None:
+    """Move `new` to `path`. What was there ends up at `new` or at `aside`."""
+    if not os.path.lexists(path):
+        os.rename(new, path)
+        return
+    shutil.copymode(path, new)
+    if _exchange(new, path):
+        return
+    shutil.rmtree(aside, ignore_errors=True)
+    os.rename(path, aside)
+    try:
+        os.rename(new, path)
+    except BaseException:
+        if not os.path.lexists(path):
+            os.rename(aside, path)
+        raise
 
 
 def _holds_only_folders(folder: str) -> bool:
@@ -148,10 +180,10 @@ class DiskOutput(Output):
             with self.store.explaining(self.path):
                 if has_earlier:
                     self._sync_staged()
-                    replace_folder(self.staging.path, self.path, aside(self.path))
+                    _replace_folder(self.staging.path, self.path, aside(self.path))
                     sync_folder(self._parent)  # or the deletions might outlast the exchange
                 elif _holds_only_folders(self.path):
-                    replace_folder(self.staging.path, self.path, aside(self.path))
+                    _replace_folder(self.staging.path, self.path, aside(self.path))
                 else:  # this fails if another writer has come first
                     os.rename(self.staging.path, self.path)
             self._held_locks.close()

@@ -104,13 +104,13 @@ def require_no_deleted_rows(files: Iterable[Reached]) -> dict[str, pa.Schema]:
     have_logs = overlapped(lambda probe: _has_log(*probe), probes.values(), width)
     tables = dict(compress(probes, have_logs))
     keys = {}
-    for (store, root), found in inside.items() if tables else ():
+    for (store, root), members in inside.items() if tables else ():
         if (lake := tables.get(label := store.label(root))) is None:
             continue
-        if lake is not _DELTA or not all(is_named for _, is_named in found):
+        if lake is not _DELTA or not all(is_named for _, is_named in members):
             raise lake.refusal(label)
         try:
-            paths = ["/".join(store.steps(below)) for below, _ in found]
+            paths = ["/".join(store.steps(below)) for below, _ in members]
             keys[label] = delta_log.require_current(store, root, paths)
         except delta_log.Objection as objection:
             raise lake.refusal(label, str(objection)) from None

@@ -105,10 +105,10 @@ def manifests_in(files: Mapping[str, File]) -> dict[str, Manifest]:
     paths = [name for name in NAMES.values() if name in files] or list(files.keys() & {ZARR_GROUP})
     nested = (path for path in files if "/_daskops." in path and "=" in path)
     paths += [path for path in nested if _beneath_partitions(path) in NAMES.values()]
-    found = {path: _read(posixpath.basename(path), files[path]) for path in paths}
+    manifests = {path: _read(posixpath.basename(path), files[path]) for path in paths}
     return {
         path: manifest
-        for path, manifest in found.items()
+        for path, manifest in manifests.items()
         if manifest and manifest.home == posixpath.dirname(path)
     }
 

@@ -88,7 +88,7 @@ class Output(ABC):
     def _require_not_overtaken(self) -> None:  # noqa: B027
         """Raise if another writer has committed meanwhile, and may have deleted our files."""
 
-    def require_room(self, name: str, size: int) -> None:  # noqa: B027
+    def require_size(self, name: str, size: int) -> None:  # noqa: B027
         """Refuse a file that is too large for the store."""
 
     @contextmanager

@@ -28,7 +28,7 @@ class Listing(NamedTuple):
     """The keys of the partitioned outputs that the files are of, by their labels."""
 
 
-class _Found(NamedTuple):
+class _Match(NamedTuple):
     """All that is at one path, committed or not."""
 
     listing: Listing
@@ -105,7 +105,7 @@ def _is_aside(name: str) -> bool:
     return name.endswith(".daskops-earlier")
 
 
-def _find(store: Store, path: str) -> _Found:
+def _find(store: Store, path: str) -> _Match:
     path = store.standing(path)
     try:
         file = store.stat(path)
@@ -114,23 +114,23 @@ def _find(store: Store, path: str) -> _Found:
         if not may_be_glob:
             raise
         files, seen_whole = _glob(store, path)
-        return _Found(Listing(store, path, []), _by_folder(files), seen_whole)
+        return _Match(Listing(store, path, []), _by_folder(files), seen_whole)
     if file is not None:
-        return _Found(Listing(store, path, [file], is_one_file=True), _by_folder([file]))
+        return _Match(Listing(store, path, [file], is_one_file=True), _by_folder([file]))
     walked = _walk(store, path)
     folders = _by_folder(walked.values())
-    return _Found(Listing(store, path, [], is_folder=True), folders, folders.keys(), walked)
+    return _Match(Listing(store, path, [], is_folder=True), folders, folders.keys(), walked)
 
 
-def _standings(store: Store, found: list[_Found]) -> dict[str, Standing]:
+def _standings(store: Store, matches: list[_Match]) -> dict[str, Standing]:
     """Of each folder. All of a store's paths are judged together, to look at each output once."""
     folders: dict[str, dict[str, File]] = defaultdict(dict)
-    for one in found:
+    for one in matches:
         for folder, files in one.folders.items():
             folders[folder] |= files
-    seen_whole = {folder for one in found for folder in one.seen_whole}
-    listed = {folder for one in found if not one.listing.is_one_file for folder in one.folders}
-    walked = {one.listing.path.rstrip("/"): one.walked for one in found if one.walked}
+    seen_whole = {folder for one in matches for folder in one.seen_whole}
+    listed = {folder for one in matches if not one.listing.is_one_file for folder in one.folders}
+    walked = {one.listing.path.rstrip("/"): one.walked for one in matches if one.walked}
     outputs = Outputs(store, walked)
 
     def standing(folder: str) -> Standing:
@@ -144,10 +144,10 @@ def _standings(store: Store, found: list[_Found]) -> dict[str, Standing]:
     return dict(zip(folders, overlapped(standing, folders, store.requests_at_once)))
 
 
-def _committed(found: _Found, standings: dict[str, Standing]) -> Listing:
+def _committed(match: _Match, standings: dict[str, Standing]) -> Listing:
     def runs_of(folder: str) -> list[list[File]]:
         """A folder's files, in runs whose order must be kept."""
-        files, stale = found.folders[folder], standings[folder].uncommitted
+        files, stale = match.folders[folder], standings[folder].uncommitted
         if listing.is_one_file:
             # A list of an output's parts is often a shell's glob, so it is checked as a glob is.
             if not stale.isdisjoint(files):
@@ -160,11 +160,11 @@ def _committed(found: _Found, standings: dict[str, Standing]) -> Listing:
             return [listed] if listed else []
         return [[file] for name, file in files.items() if not (is_hidden(name) or name in stale)]
 
-    listing, store = found.listing, found.listing.store
-    by_folder = overlapped(runs_of, found.folders, store.requests_at_once)
+    listing, store = match.listing, match.listing.store
+    by_folder = overlapped(runs_of, match.folders, store.requests_at_once)
     runs = [run for of_folder in by_folder for run in of_folder]
     runs.sort(key=lambda run: _natural("/".join(store.steps(run[0].path))))
-    declared = dict(item for folder in found.folders for item in standings[folder].declared.items())
+    declared = dict(item for folder in match.folders for item in standings[folder].declared.items())
     return listing._replace(files=[file for run in runs for file in run], declared=declared)
 
 
@@ -175,17 +175,17 @@ def list_paths(path: Locations, options: StorageOptions) -> list[Listing]:
     # One object serves all of a store's files, so that it is pickled once.
     stores = {(store.token, type(store)): store for store, _ in located}
     width = min(store.requests_at_once for store in stores.values())
-    found = overlapped(
+    matches = overlapped(
         lambda run: _find(stores[run[0].token, type(run[0])], run[1]), located, width
     )
-    if is_one_path(path) and (alone := found[0].listing).is_one_file:
+    if is_one_path(path) and (alone := matches[0].listing).is_one_file:
         # It is not held to its output, so that what is left of a broken one can be saved.
         return [alone._replace(declared=declared_in(alone.files[0]))]
-    by_store: dict[Store, list[_Found]] = defaultdict(list)
-    for one in found:
+    by_store: dict[Store, list[_Match]] = defaultdict(list)
+    for one in matches:
         by_store[one.listing.store].append(one)
     standings = dict(
         zip(by_store, overlapped(lambda run: _standings(*run), by_store.items(), width))
     )
-    listings = overlapped(lambda one: _committed(one, standings[one.listing.store]), found, width)
+    listings = overlapped(lambda one: _committed(one, standings[one.listing.store]), matches, width)
     return [listing._replace(is_in_list=not is_one_path(path)) for listing in listings]

@@ -141,12 +141,12 @@ class Remote(Store):
     def walk(self, folder: str, enter: FolderTest = lambda name: True) -> dict[str, File]:
         self._forget_listings()
         prefix = folder.rstrip("/") + "/"
-        found = {
+        files = {
             path.removeprefix(prefix): self.describe(path, info)
             for path, info in self.call(self.fs.find, folder, detail=True).items()
             if info["type"] != "directory" and not path.endswith("/") and path != folder
         }
-        return {name: file for name, file in found.items() if all(map(enter, name.split("/")[:-1]))}
+        return {name: file for name, file in files.items() if all(map(enter, name.split("/")[:-1]))}
 
     def glob(self, pattern: str) -> Matches:
         self._forget_listings()

@@ -80,7 +80,7 @@ class RemoteOutput(Output):
     def part_name(self, index: int, count: int, suffix: str) -> str:
         return super().part_name(index, count, f"-daskops-{self.run}{suffix}")
 
-    def require_room(self, name: str, size: int) -> None:
+    def require_size(self, name: str, size: int) -> None:
         if uploads.has_buckets(self.store) and size > _LARGEST_OBJECT:
             raise ValueError(
                 f"{self.label}: {name} would have {size:,} bytes, and an object store copies at "

@@ -122,10 +122,10 @@ class OpenFile(ABC):
     def read(self, offset: int, size: int) -> NDArray:
         """Exactly these bytes, read-only."""
         self._require_inside(offset, size)
-        held = self.held_from(offset)
-        if size <= len(held):
-            return held[:size]
-        self._latest = [(offset, self._fetch(offset, offset + size, held))]
+        buffered = self.held_from(offset)
+        if size <= len(buffered):
+            return buffered[:size]
+        self._latest = [(offset, self._fetch(offset, offset + size, buffered))]
         return self._latest[0][1]
 
 

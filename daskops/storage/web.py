@@ -50,8 +50,10 @@ class Web(Remote):
 
     def _cat_range(self, path: str, start: int, stop: int) -> bytes:
         # A range counts the bytes as they are encoded, so they must not be compressed on the way.
-        given = self.fs.kwargs.get("headers", {})
-        headers = {key: text for key, text in given.items() if key.lower() != "accept-encoding"}
+        user_headers = self.fs.kwargs.get("headers", {})
+        headers = {
+            key: text for key, text in user_headers.items() if key.lower() != "accept-encoding"
+        }
         headers["Accept-Encoding"] = "identity"
         return self.fs.cat_file(self._address(path), start=start, end=stop, headers=headers)
 
@@ -76,7 +78,7 @@ class Web(Remote):
 
     def children(self, folder: str) -> dict[str, str]:
         prefix = folder.rstrip("/") + "/"
-        found = {}
+        entries = {}
         page = urlsplit(prefix)
         for target in _Links(self.read_bytes(prefix)).targets:
             with suppress(ValueError):  # not a URL
@@ -84,18 +86,18 @@ class Web(Remote):
                 parent, _, name = link.path.rstrip("/").rpartition("/")
                 is_here = link.hostname == page.hostname and link.port == page.port
                 if name and is_here and unquote(f"{parent}/") == unquote(page.path):
-                    found[unquote(name)] = prefix + name
-        return found
+                    entries[unquote(name)] = prefix + name
+        return entries
 
     def walk(self, folder: str, enter: FolderTest = lambda name: True) -> dict[str, File]:
         children = self.children(folder)
-        found = {}
+        files = {}
         for (name, path), file in zip(children.items(), overlapped(self.stat, children.values())):
             if file is not None:
-                found[name] = file
+                files[name] = file
             elif enter(name):
-                found |= {f"{name}/{below}": file for below, file in self.walk(path, enter).items()}
-        return found
+                files |= {f"{name}/{below}": file for below, file in self.walk(path, enter).items()}
+        return files
 
     def glob(self, pattern: str) -> Matches:
         fixed = GLOB_CHARACTER.split(pattern)[0].rpartition("/")[0]

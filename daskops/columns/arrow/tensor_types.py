@@ -77,8 +77,8 @@ def extension_of(field: pa.Field) -> tuple[str, bytes]:
         return field.type.extension_name, field.type.__arrow_ext_serialize__()
     # Types built into Arrow show their JSON only in a serialised schema.
     text = pa.schema([("", field.type)]).serialize().to_pybytes()
-    found = re.search(rb'\{\s*"(shape|permutation|dim_names|uniform_shape)"[^\0]*\}', text)
-    return field.type.extension_name, found[0] if found else b""
+    match = re.search(rb'\{\s*"(shape|permutation|dim_names|uniform_shape)"[^\0]*\}', text)
+    return field.type.extension_name, match[0] if match else b""
 
 
 def own_metadata(element_shape: PartialShape, **notes: int) -> dict[bytes, bytes]:

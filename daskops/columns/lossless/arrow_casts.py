@@ -47,8 +47,8 @@ _TESTS = {
 
 def _quantity(arrow_type: pa.DataType) -> str | None:
     """What a type's values are. No value is cast to another quantity."""
-    found = (name for name, tests in _TESTS.items() if any(test(arrow_type) for test in tests))
-    return next(found, None)
+    matches = (name for name, tests in _TESTS.items() if any(test(arrow_type) for test in tests))
+    return next(matches, None)
 
 
 def has_items(arrow_type: pa.DataType) -> bool:

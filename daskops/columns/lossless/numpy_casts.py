@@ -79,10 +79,10 @@ def _of_objects(values: NDArray, dtype: DType) -> NDArray:
     if not set(map(type, plain)) <= {bool, int, float}:
         plain = [_for_numpy(entry, dtype) for entry in plain]
     try:
-        found = exact_array(plain)
+        exact = exact_array(plain)
     except (TypeError, ValueError):  # no one dtype holds them
         return values
-    return found.reshape(values.shape) if found.size == values.size else values
+    return exact.reshape(values.shape) if exact.size == values.size else values
 
 
 def _cast(values: NDArray, dtype: DType, rounds: str) -> tuple[NDArray, NDArray | None]:
@@ -128,16 +128,16 @@ def cast_values(values: NDArray, dtype: DType, is_declared: bool) -> NDArray:
 def exact_scalar(value: Any, dtype: DType, argument: str) -> NDArray:
     """A fill as a 0-d array of `dtype`. That of times or bytes may be spelled as text."""
     problem = f"{argument}={value!r} does not fit the dtype {dtype}"
-    given = exact_array(value)
-    if given.ndim:
+    array = exact_array(value)
+    if array.ndim:
         raise ValueError(problem)
-    if dtype.kind in "mM" and given.dtype.kind in "iU":
-        given = given.astype(dtype if given.dtype.kind == "i" else dtype.kind + "8")
+    if dtype.kind in "mM" and array.dtype.kind in "iU":
+        array = array.astype(dtype if array.dtype.kind == "i" else dtype.kind + "8")
     elif dtype.kind == "S" and isinstance(value, str):
-        given = exact_array(value.encode())
+        array = exact_array(value.encode())
     try:
-        return cast_values(given.reshape(1), dtype, is_declared=True).reshape(())
+        return cast_values(array.reshape(1), dtype, is_declared=True).reshape(())
     except Misfit:
-        if given.dtype.kind in "iu" and is_float(part_dtype(dtype)):
+        if array.dtype.kind in "iu" and is_float(part_dtype(dtype)):
             problem += " exactly; give it as a float if it may be rounded"
         raise ValueError(problem) from None

@@ -79,17 +79,17 @@ def _in_arrow_unit(times: NDArray) -> NDArray:
     return cast_values(times, np.dtype(f"{times.dtype.kind}8[{unit}]"), False)
 
 
-def _of_numpy(given: NDArray, wanted: pa.DataType | None, is_declared: bool) -> pa.Array:
-    if given.dtype.hasobject or given.dtype.names:
-        names = given.dtype.names
-        entries = [dict(zip(names, row)) for row in given.tolist()] if names else given.tolist()
+def _of_numpy(source: NDArray, wanted: pa.DataType | None, is_declared: bool) -> pa.Array:
+    if source.dtype.hasobject or source.dtype.names:
+        names = source.dtype.names
+        entries = [dict(zip(names, row)) for row in source.tolist()] if names else source.tolist()
         return _of_objects(entries, wanted, is_declared)
-    values = np.ma.getdata(given)
+    values = np.ma.getdata(source)
     if values.dtype.kind in "mM":
         values = _in_arrow_unit(values)
     elif is_number(values.dtype) and not is_standard_number(values.dtype):
         values = values.astype(np.float32)  # which holds all of ml_dtypes' floats
-    masked = np.ma.getmaskarray(given).ravel() if np.ma.is_masked(given) else None
+    masked = np.ma.getmaskarray(source).ravel() if np.ma.is_masked(source) else None
     array = bridge.to_arrow(Leaf(values, marks_for(values, masked)))
     if pa.types.is_timestamp(array.type) and wanted is not None:
         # NumPy has no zones, and times that had one come to it in UTC.
@@ -104,10 +104,12 @@ def _level(rows: Sequence[Any]) -> Level:
 def _lists_of(level: Level, items: Any, wanted: pa.DataType | None, is_declared: bool) -> pa.Array:
     list_type = wanted if wanted is not None and has_items(wanted) else None
     with among_items(level.lengths):
-        found = to_array(items, None if list_type is None else list_type.field(0).type, is_declared)
+        children = to_array(
+            items, None if list_type is None else list_type.field(0).type, is_declared
+        )
     if list_type is None:
-        list_type = (pa.list_ if len(found) < 2**31 else pa.large_list)(found.type)
-    return checked_lists(level, found, list_type)
+        list_type = (pa.list_ if len(children) < 2**31 else pa.large_list)(children.type)
+    return checked_lists(level, children, list_type)
 
 
 def _of_sequences(rows: list[Any], wanted: pa.DataType | None, is_declared: bool) -> pa.Array:
@@ -154,7 +156,7 @@ def _of_integers(entries: list[Any]) -> pa.Array:
 def _by_pyarrow(entries: list[Any], arrow_type: pa.DataType | None = None) -> pa.Array:
     """Entries of one kind that has nothing inside."""
     try:
-        found = pa.array(entries, arrow_type)
+        array = pa.array(entries, arrow_type)
     except (TypeError, ValueError, OverflowError, NotImplementedError):
         if len(entries) == 1:
             problem = f"holds {entries[0]!r:.80}, which has no Arrow type"
@@ -164,10 +166,10 @@ def _by_pyarrow(entries: list[Any], arrow_type: pa.DataType | None = None) -> pa
         with counting_rows_from(half):
             _by_pyarrow(entries[half:], arrow_type)
         raise Misfit(half, "has no Arrow type in common with the rows before it") from None
-    if isinstance(found, pa.ChunkedArray):  # it is more than 2 GiB
-        is_text = pa.types.is_string(found.type)
-        return found.cast(pa.large_string() if is_text else pa.large_binary()).combine_chunks()
-    return found
+    if isinstance(array, pa.ChunkedArray):  # it is more than 2 GiB
+        is_text = pa.types.is_string(array.type)
+        return array.cast(pa.large_string() if is_text else pa.large_binary()).combine_chunks()
+    return array
 
 
 def _converted_alone(columns: list[Any]) -> list[pa.Array]:
@@ -256,12 +258,12 @@ def _kind_of(entry: Any) -> object:
     return type(entry), entry.is_finite()
 
 
-def _is_one_kind(entries: list[Any], own: type) -> bool:
+def _is_one_kind(entries: list[Any], first_type: type) -> bool:
     """A quick test for entries of one class, which may say no where the answer is yes."""
-    if own is np.ndarray and entries[0].ndim > 1:
+    if first_type is np.ndarray and entries[0].ndim > 1:
         return False
-    if (trait := _TRAITS.get(own)) is None:
-        return own is dt.timedelta or not issubclass(own, _VARIED)
+    if (trait := _TRAITS.get(first_type)) is None:
+        return first_type is dt.timedelta or not issubclass(first_type, _VARIED)
     return countOf(map(trait, entries), trait(entries[0])) == len(entries)
 
 
@@ -314,17 +316,17 @@ def _of_plain(entries: list[Any]) -> pa.Array | None:
             return from_numbers(np.asarray(compact.array("q", entries)))
     if first in _TRUSTED:
         with suppress(TypeError, ValueError, OverflowError, NotImplementedError):
-            found = pa.array(entries)
-            if isinstance(found, pa.Array) and found.type == _TRUSTED[first]:
-                return found
+            array = pa.array(entries)
+            if isinstance(array, pa.Array) and array.type == _TRUSTED[first]:
+                return array
     return None
 
 
 def _of_objects(entries: list[Any], wanted: pa.DataType | None, is_declared: bool) -> pa.Array:
     if not entries:
         return pa.nulls(0)
-    if (found := _of_plain(entries)) is not None:
-        return found
+    if (plain := _of_plain(entries)) is not None:
+        return plain
     classes = set(map(type, entries))
     if len(classes) > 1 and type(None) in classes:
         is_null = np.fromiter(map(is_, entries, repeat(None)), bool, len(entries))
@@ -346,16 +348,16 @@ def _of_objects(entries: list[Any], wanted: pa.DataType | None, is_declared: boo
     return tree.take(arrow_rows.concat(parts), places)
 
 
-def _of_categorical(given: Any) -> pa.Array:
+def _of_categorical(series: Any) -> pa.Array:
     """Its categories are objects, which pyarrow would force into the type of the first."""
     try:
-        entries = to_array(given.categories)
+        entries = to_array(series.categories)
     except Misfit:  # no row may use that one, and else it is a row that is named
-        _of_numpy(np.ma.masked_array(np.asarray(given), given.isna()), None, False)
-        given = given.remove_unused_categories()
-        entries = to_array(given.categories)
-    indices = pa.array(given.codes, mask=given.codes < 0)
-    return pa.DictionaryArray.from_arrays(indices, entries, ordered=given.ordered)
+        _of_numpy(np.ma.masked_array(np.asarray(series), series.isna()), None, False)
+        series = series.remove_unused_categories()
+        entries = to_array(series.categories)
+    indices = pa.array(series.codes, mask=series.codes < 0)
+    return pa.DictionaryArray.from_arrays(indices, entries, ordered=series.ordered)
 
 
 def _of_pandas(series: Any, wanted: pa.DataType | None, is_declared: bool) -> Any:
@@ -370,41 +372,43 @@ def _of_pandas(series: Any, wanted: pa.DataType | None, is_declared: bool) -> An
     return pa.array(series)
 
 
-def _as_arrow(given: Any, wanted: pa.DataType | None, is_declared: bool) -> Any:
-    if isinstance(given, list):
-        return _of_objects(given, wanted, is_declared)
-    if isinstance(given, pa.Array | pa.ChunkedArray):
-        return given
-    if type(given) is np.ndarray and given.ndim == 1 and given.dtype in _PLAIN_DTYPES:
-        return pa.array(given)
-    if is_pandas(given, "Series", "Index", "Categorical") and not is_pandas(given, "MultiIndex"):
-        return _of_pandas(given, wanted, is_declared)
-    if hasattr(given, "__arrow_c_stream__"):
-        return pa.chunked_array(given)
-    is_typed = hasattr(given, "__arrow_c_array__") or hasattr(given, "__arrow_array__")
-    if is_typed or is_pandas(given, "DatetimeArray"):
-        return pa.array(given)
-    if not isinstance(given, np.ndarray) and (hasattr(given, "__array__") or hasattr(given, "nnz")):
-        given = exact_array(given)
-    if isinstance(given, _NOT_COLUMNS) or not np.iterable(given):
-        raise TypeError(f"it is one {type(given).__name__}, and not an entry for each row")
-    if isinstance(given, np.ndarray):
-        return _of_numpy(given, wanted, is_declared)
-    return _of_objects(list(given), wanted, is_declared)
+def _as_arrow(source: Any, wanted: pa.DataType | None, is_declared: bool) -> Any:
+    if isinstance(source, list):
+        return _of_objects(source, wanted, is_declared)
+    if isinstance(source, pa.Array | pa.ChunkedArray):
+        return source
+    if type(source) is np.ndarray and source.ndim == 1 and source.dtype in _PLAIN_DTYPES:
+        return pa.array(source)
+    if is_pandas(source, "Series", "Index", "Categorical") and not is_pandas(source, "MultiIndex"):
+        return _of_pandas(source, wanted, is_declared)
+    if hasattr(source, "__arrow_c_stream__"):
+        return pa.chunked_array(source)
+    is_typed = hasattr(source, "__arrow_c_array__") or hasattr(source, "__arrow_array__")
+    if is_typed or is_pandas(source, "DatetimeArray"):
+        return pa.array(source)
+    if not isinstance(source, np.ndarray) and (
+        hasattr(source, "__array__") or hasattr(source, "nnz")
+    ):
+        source = exact_array(source)
+    if isinstance(source, _NOT_COLUMNS) or not np.iterable(source):
+        raise TypeError(f"it is one {type(source).__name__}, and not an entry for each row")
+    if isinstance(source, np.ndarray):
+        return _of_numpy(source, wanted, is_declared)
+    return _of_objects(list(source), wanted, is_declared)
 
 
-def to_chunks(given: Any) -> pa.ChunkedArray:
+def to_chunks(source: Any) -> pa.ChunkedArray:
     """Any column in the type that it has. Arrow data stays in its chunks."""
-    found = _as_arrow(given, None, False)
-    return found if isinstance(found, pa.ChunkedArray) else pa.chunked_array([found])
+    converted = _as_arrow(source, None, False)
+    return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])
 
 
-def to_array(given: Any, wanted: pa.DataType | None = None, is_declared: bool = False) -> pa.Array:
+def to_array(source: Any, wanted: pa.DataType | None = None, is_declared: bool = False) -> pa.Array:
     """Any column in a type, by default its own, or a `Misfit`. It may share the given memory.
 
     `is_declared` says that the user chose the type, so that floats may be rounded to it.
     """
-    array = _as_arrow(given, wanted, is_declared)
+    array = _as_arrow(source, wanted, is_declared)
     if isinstance(array, pa.ChunkedArray):
         parts = array.chunks or [pa.nulls(0, array.type)]
         array = parts[0] if len(parts) == 1 else arrow_rows.concat(parts)

@@ -210,11 +210,11 @@ def _whole_batches(
     narrowed = [messages.narrowed(batch, _wanted_buffers(batch, readers)) for batch in batches]
     stream = _stream(handle, readers, pieces, narrowed)
     _require_within_limit(handle, readers, batches)
-    found = {}
+    by_column = {}
     for number, column in _columns(stream, readers, pieces[:, GROUP_ROWS].tolist()).items():
         column.validate(full=True)
-        found[number] = list(map(pa.Array.slice, column.chunks, *pieces[:, [SKIP, ROWS]].T))
-    return found
+        by_column[number] = list(map(pa.Array.slice, column.chunks, *pieces[:, [SKIP, ROWS]].T))
+    return by_column
 
 
 def _small_batches(
@@ -231,7 +231,7 @@ def _small_batches(
     # Each window needs the schema and the dictionaries again.
     size = max(_WINDOW, 4 * sum(stop - start for start, stop in [*schema, *listed[:, 1:]]))
     windows = np.cumsum(pieces[:, STOP] - pieces[:, START]) // size
-    found: dict[int, list[pa.Array]] = {}
+    by_request: dict[int, list[pa.Array]] = {}
     for window in np.split(pieces, np.flatnonzero(np.diff(windows)) + 1):
         batches = np.column_stack([_turns(window), window[:, [START, STOP]]])
         lines = np.vstack([_dictionaries_for(readers, window), batches])
@@ -240,8 +240,8 @@ def _small_batches(
         columns = _columns(stream, readers, window[:, GROUP_ROWS].tolist(), reads_all)
         for number, column in columns.items():
             column.validate(full=True)
-            found.setdefault(number, []).append(column.combine_chunks())
-    return found
+            by_request.setdefault(number, []).append(column.combine_chunks())
+    return by_request
 
 
 def _slices(

@@ -63,12 +63,12 @@ class IpcSource(Source):
         self._limits = limits
         is_stream = messages.is_stream(handle)
         list_contents = messages.stream_contents if is_stream else messages.file_contents
-        self._schema_message, is_big_endian, found = list_contents(handle, limits)
+        self._schema_message, is_big_endian, contents = list_contents(handle, limits)
         self._schema = pa.ipc.open_stream(Spliced(handle, self._schema_message)).schema
         self._types = [list(node_types(field.type)) for field in self._schema]
         self._extents = list(accumulate(self._types, Extent.after, initial=Extent()))
-        batches = [message for message in found if message.kind == messages.RECORD_BATCH]
-        others = [message for message in found if message.kind != messages.RECORD_BATCH]
+        batches = [message for message in contents if message.kind == messages.RECORD_BATCH]
+        others = [message for message in contents if message.kind != messages.RECORD_BATCH]
         dictionaries = (
             byte_range for m in others if m.is_compressed for byte_range in m.buffer_ranges()
         )

@@ -170,8 +170,8 @@ class _Window:
         is_near = 0 <= start - self._start < len(self._data) + _SMALL_MESSAGE
         self._size = min(2 * self._size, _LONGEST_READ) if is_near else _FIRST_READ
         size = max(min(self._size, self._handle.file.size - start), needed)
-        held = self._handle.held_from(start)
-        size = size if len(held) < needed else min(size, len(held))
+        buffered = self._handle.held_from(start)
+        size = size if len(buffered) < needed else min(size, len(buffered))
         self._data = self._handle.read(start, size).tobytes()
         self._start = start
 
@@ -226,12 +226,14 @@ def _stream_messages(handle: OpenFile, limits: Limits) -> Iterator[Message]:
 def stream_contents(handle: OpenFile, limits: Limits) -> FileContents:
     has_marker = handle.read(0, min(handle.file.size, 4)).tobytes() == CONTINUATION
     is_ipc = has_marker or begins_with_schema(handle)
-    found = list(_stream_messages(handle, limits)) if is_ipc else []
-    if not found or found[0].kind != SCHEMA:
+    messages = list(_stream_messages(handle, limits)) if is_ipc else []
+    if not messages or messages[0].kind != SCHEMA:
         raise ValueError("it is not an Arrow IPC file or stream")
-    header = found[0].header
+    header = messages[0].header
     at, fields = table_at(header, 0)
-    return FileContents([(0, found[0].stop)], _is_big_endian(header, at + fields[2]), found[1:])
+    return FileContents(
+        [(0, messages[0].stop)], _is_big_endian(header, at + fields[2]), messages[1:]
+    )
 
 
 def messages_at(
@@ -241,10 +243,10 @@ def messages_at(
     if ((starts < 0) | (bodies < starts) | (bodies > handle.file.size)).any():
         raise ValueError("it points past its own end: it is damaged or cut short")
     handle.prefetch(zip(starts.tolist(), bodies.tolist()))
-    found = list(map(_Window(handle, limits).message, starts.tolist()))
-    if None in found:
+    messages = list(map(_Window(handle, limits).message, starts.tolist()))
+    if None in messages:
         raise ValueError(_DAMAGED)
-    return list(filter(None, found))
+    return list(filter(None, messages))
 
 
 def _schema_message(footer: Range, schema_at: int) -> list[Part]:
@@ -276,7 +278,7 @@ def file_contents(handle: OpenFile, limits: Limits) -> FileContents:
         raise ValueError("its footer is damaged") from None
     blocks = np.frombuffer(b"".join(lists), _FOOTER_BLOCK)
     is_big_endian = _is_big_endian(footer, at + fields[1])
-    found = messages_at(handle, blocks["start"], blocks["start"] + blocks["header"], limits)
+    messages = messages_at(handle, blocks["start"], blocks["start"] + blocks["header"], limits)
     return FileContents(
-        _schema_message((size - 10 - length, size - 10), schema_at), is_big_endian, found
+        _schema_message((size - 10 - length, size - 10), schema_at), is_big_endian, messages
     )

@@ -89,10 +89,10 @@ def column_node(
         plain = plain_type(arrow_type)
         length, null_count = next(lines)
         count = buffer_count(plain) + (next(view_buffers) if plain in UNVIEWED else 0)
-        own = [buffers.pop() for _ in range(count)]
+        node_buffers = [buffers.pop() for _ in range(count)]
         children = [node_of(plain.field(index).type) for index in range(plain.num_fields)]
         dictionary = next(dictionaries) if isinstance(plain, pa.DictionaryType) else None
-        return Node(arrow_type, length, null_count, own, children, dictionary)
+        return Node(arrow_type, length, null_count, node_buffers, children, dictionary)
 
     return node_of(arrow_type)
 

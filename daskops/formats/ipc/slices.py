@@ -191,10 +191,12 @@ def read_slice(handle: OpenFile, node: Node, start: int, stop: int) -> pa.Array:
     """An array that holds nothing of other entries. Its values are yet to be validated."""
     _require_within(start, stop, node.length)
     plain = plain_type(node.type)
-    own, children = _parts(handle, node, plain, start, stop)
+    node_buffers, children = _parts(handle, node, plain, start, stop)
     has_bits = node.null_count and node.buffers and not isinstance(plain, pa.UnionType)
     buffers = [_bits(handle, node.buffers[0], start, stop) if has_bits else None]
-    buffers += [part if isinstance(part, pa.Buffer) else pa.py_buffer(part) for part in own]
+    buffers += [
+        part if isinstance(part, pa.Buffer) else pa.py_buffer(part) for part in node_buffers
+    ]
     if any(child.type != plain.field(index).type for index, child in enumerate(children)):
         fields = [pa.field(plain.field(i).name, child.type) for i, child in enumerate(children)]
         plain = pa.struct(fields) if pa.types.is_struct(plain) else list_like(plain, fields[0])
@@ -213,8 +215,8 @@ def _extended(array: pa.Array, arrow_type: pa.DataType) -> pa.Array:
 
 
 def _stored_bytes(node: Node) -> int:
-    own = sum(stop - start for start, stop in node.buffers)
-    return own + sum(map(_stored_bytes, node.children))
+    buffer_bytes = sum(stop - start for start, stop in node.buffers)
+    return buffer_bytes + sum(map(_stored_bytes, node.children))
 
 
 def bytes_before(handle: OpenFile, node: Node, edges: NDArray) -> NDArray:
@@ -313,13 +315,13 @@ def read_numbers(handle: OpenFile, slices: Sequence[Slice], layout: Layout) -> t
     """
     if not layout.is_lists or layout.dtype is None:
         return None
-    found = []
+    parts = []
     for rows in slices:
         lists = _under_lists(handle, rows, len(layout.levels))
         if lists is None or (positions := _positions(lists[1], layout)) is None:
             return None
-        found.append((lists[0], lists[1].stop - lists[1].start, positions))
-    levels, counts, places = zip(*found)
+        parts.append((lists[0], lists[1].stop - lists[1].start, positions))
+    levels, counts, places = zip(*parts)
     values = allocate((sum(counts), 2) if layout.parts else sum(counts), layout.dtype)
     scratch = Workspace()
     for positions, count, stop in zip(places, counts, accumulate(counts)):

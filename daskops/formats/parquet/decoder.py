@@ -58,7 +58,7 @@ class _LeafRequest(NamedTuple):
         leaf: LeafColumn,
         runs: Sequence[RowsInSpan],
         depth: int,
-        room: int,
+        capacity: int,
         limits: Limits,
     ) -> "_LeafRequest":
         rows, entries = sum(rows for rows, _ in runs), sum(span.entries for _, span in runs)
@@ -66,7 +66,7 @@ class _LeafRequest(NamedTuple):
         limits.check("block", 8 * rows)
         limits.check("block", sum(sizes))  # below the rows, most of the room is never touched
         levels = [(allocate(size, np.int64), rarely_marked(size)) for size in sizes]
-        return cls(PageFile(handle, limits), leaf, runs, levels, rarely_marked(room))
+        return cls(PageFile(handle, limits), leaf, runs, levels, rarely_marked(capacity))
 
     def filled_levels(self, filled: Sequence[tuple[int, bool]]) -> list[Level]:
         return [
@@ -89,14 +89,14 @@ def decode(
     leaves: Sequence[LeafColumn],
     runs: Sequence[Sequence[RowsInSpan]],
     dtype: DType,
-    room: int,
+    capacity: int,
     limits: Limits,
 ) -> Column:
-    """One leaf, or a real and an imaginary one, with runs for each and at most `room` values."""
-    limits.check("block", room * len(leaves) * dtype.itemsize)
-    out = allocate(room if len(leaves) == 1 else (room, len(leaves)), dtype)
+    """One leaf, or a real and an imaginary one, with runs for each and up to `capacity` values."""
+    limits.check("block", capacity * len(leaves) * dtype.itemsize)
+    out = allocate(capacity if len(leaves) == 1 else (capacity, len(leaves)), dtype)
     requests = [
-        _LeafRequest.of(handle, leaf, of_leaf, len(leaf.list_levels), room, limits)
+        _LeafRequest.of(handle, leaf, of_leaf, len(leaf.list_levels), capacity, limits)
         for leaf, of_leaf in zip(leaves, runs)
     ]
     filled = _core.decode(requests, stored_width(leaves[0], dtype), dtype.itemsize, as_bytes(out))

@@ -82,13 +82,13 @@ class ParquetReader(ColumnReader):
             return decoder.decode_lengths(handle, self.leaves[0], runs[0], depth, self.limits)
         if self.dtype is None:
             raise Unsupported
-        room = sum(
+        capacity = sum(
             span.entries if piece[SLOTS] == UNKNOWN else piece[SLOTS]
             for piece, (_, span) in zip(pieces, runs[0])
         )
         order = -1 if self.is_imaginary_first else 1
         leaves = self.leaves[::order]
-        return decoder.decode(handle, leaves, runs[::order], self.dtype, room, self.limits)
+        return decoder.decode(handle, leaves, runs[::order], self.dtype, capacity, self.limits)
 
     def _read(self, handle: OpenFile, pieces: list[list[int]], depth: int | None) -> list[Content]:
         try:
@@ -218,7 +218,7 @@ class ParquetReader(ColumnReader):
             while shape is None and rows < group[GROUP_ROWS]:
                 rows = min(max(16 * rows, _FIRST_ROWS_OBSERVED), int(group[GROUP_ROWS]))
                 runs = [(rows, span)]
-                found = decoder.decode_lengths(handle, self.leaves[0], runs, depth, self.limits)
-                shape = shape_shown_by(tree.levels_of(found)[0], self.layout)
+                lists = decoder.decode_lengths(handle, self.leaves[0], runs, depth, self.limits)
+                shape = shape_shown_by(tree.levels_of(lists)[0], self.layout)
             return shape
         return super().observe(handle, group)

@@ -1,22 +1,30 @@
-"""Write one block as a Parquet file."""
+"""Write one block as a Parquet file, of column chunks from the encoder and from pyarrow."""
 
 import io
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import islice, pairwise
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskops.columns.arrow.nested_types import conform, is_list, storage_type
 from daskops.columns.arrow.viewless_writer import parquet_writer, plain_schema
 from daskops.columns.weights import fixed_row_bytes, row_bytes
-from daskops.formats.parquet import codecs, encoder, file_assembly
-from daskops.formats.parquet.footer import with_ending
+from daskops.formats.parquet import codecs, encoder, thrift
+from daskops.formats.parquet.encoder import LeafChunk
+from daskops.formats.parquet.footer import MAGIC, Schema, with_ending
+from daskops.formats.parquet.leaves import LeafColumn
 from daskops.formats.parquet.nan_counts import has_floats, with_nan_counts
+from daskops.formats.parquet.thrift import STRUCT, Fields, Value, i64
 from daskops.kernels.block_cuts import cut_rows
+from daskops.version import __version__
 
+# Field ids in parquet.thrift.
+_SCHEMA, _ROWS, _GROUPS, _METADATA, _WRITER = range(2, 7)
+_FULL_SIZE, _SIZE, _DATA_PAGE, _DICTIONARY_PAGE = 6, 7, 9, 11
 # pyarrow makes two levels for each value that it is given, widens small integers, and ends a page
 # of text only between slices.
 _SLICE_BYTES = 2**21
@@ -27,6 +35,100 @@ _MOST_ROWS_A_GROUP = 2**26
 _CODECS = {"none": codecs.UNCOMPRESSED, "lz4": codecs.LZ4_RAW} | {
     name: codec for codec, name in codecs.NAMES.items()
 }
+
+
+def _footer_of(file: pa.Buffer) -> dict[int, Value]:
+    """The fields of the FileMetaData of a file that pyarrow has just written."""
+    length = int.from_bytes(file[-8:-4], "little")
+    return thrift.fields_of(Value(STRUCT, file[-8 - length : -8].to_pybytes()))
+
+
+class _Template(NamedTuple):
+    """What every file of one schema shares, as pyarrow writes it."""
+
+    footer: Fields
+    leaves: list[list[LeafColumn]]
+    """Each top-level column's."""
+    paths: list[list[tuple[bytes, ...]]]
+    """The names from the top down to each of those leaves."""
+
+    @classmethod
+    def of(cls, empty_file: pa.Buffer) -> "_Template":
+        footer = _footer_of(empty_file)
+        schema = Schema(footer[_SCHEMA], footer.get(_METADATA))
+        elements = map(thrift.fields_of, thrift.structs_of(footer[_SCHEMA])[1:])
+        return cls(
+            footer,
+            [[schema.leaves[leaf] for leaf in top.leaves] for top in schema.top_fields],
+            [list(_paths(elements)) for _ in schema.top_fields],
+        )
+
+
+def _paths(elements: Iterator[Fields]) -> Iterator[tuple[bytes, ...]]:
+    """The leaves under the next element of a schema, which lists them depth first."""
+    element = next(elements)
+    name = thrift.bytes_of(element[4])
+    if 5 not in element:
+        yield (name,)
+        return
+    for _ in range(thrift.number_of(element[5])):
+        yield from ((name, *below) for below in _paths(elements))
+
+
+class _WrittenChunk:
+    """A column chunk in a file of one row group that is in memory."""
+
+    def __init__(self, file: pa.Buffer, chunk: Value) -> None:
+        self._file = file
+        self._fields = thrift.fields_of(thrift.fields_of(chunk)[3])
+
+    def write(self, sink: BinaryIO) -> Fields:
+        places = {
+            field: thrift.number_of(self._fields[field])
+            for field in (_DATA_PAGE, _DICTIONARY_PAGE)
+            if field in self._fields
+        }
+        start = min(places.values())
+        size = thrift.number_of(self._fields[_SIZE])
+        shift = sink.tell() - start
+        sink.write(np.frombuffer(self._file, np.uint8, size, start).data)
+        return self._fields | {field: i64(place + shift) for field, place in places.items()}
+
+
+def _chunks_in(file: pa.Buffer) -> list[_WrittenChunk]:
+    (group,) = thrift.structs_of(_footer_of(file)[_GROUPS])
+    return [_WrittenChunk(file, chunk) for chunk in thrift.structs_of(thrift.fields_of(group)[1])]
+
+
+def _write_file(
+    sink: BinaryIO,
+    template: _Template,
+    rows: int,
+    codec: int,
+    chunks: Sequence[LeafChunk | _WrittenChunk],
+) -> None:
+    """One row group of these chunks."""
+    sink.write(MAGIC)
+    written = [
+        chunk.write(sink, codec) if isinstance(chunk, LeafChunk) else chunk.write(sink)
+        for chunk in chunks
+    ]
+    columns = [thrift.struct({2: i64(0), 3: thrift.struct(fields)}) for fields in written]
+    group = {
+        1: thrift.list_of(STRUCT, columns),
+        2: i64(sum(thrift.number_of(fields[_FULL_SIZE]) for fields in written)),
+        3: i64(rows),
+        5: i64(len(MAGIC)),
+        6: i64(sink.tell() - len(MAGIC)),
+    }
+    writer = f"daskops version {__version__} (build pyarrow {pa.__version__})"
+    fields = {
+        **template.footer,
+        _ROWS: i64(rows),
+        _GROUPS: thrift.list_of(STRUCT, [thrift.struct(group)]),
+        _WRITER: thrift.binary(writer.encode()),
+    }
+    sink.write(with_ending(thrift.struct(fields).data))
 
 
 def _in_slices(array: pa.Array) -> pa.ChunkedArray:
@@ -71,22 +173,22 @@ def _write(
     if len(others) == batch.num_columns:
         _with_pyarrow(sink, batch, options)
         return
-    written: Iterator[file_assembly.WrittenChunk] = iter(())
+    written: Iterator[_WrittenChunk] = iter(())
     if others:
         file = io.BytesIO()  # which grows in place, where Arrow's buffer is copied
         _with_pyarrow(file, batch.select(others), options, row_group_size=len(batch))
-        written = iter(file_assembly.chunks_in(pa.py_buffer(file.getbuffer())))
+        written = iter(_chunks_in(pa.py_buffer(file.getbuffer())))
     chunks = [
         chunk
         for i, leaves in enumerate(template.leaves)
         for chunk in encoded.get(i) or islice(written, len(leaves))
     ]
-    file_assembly.write_file(sink, template, len(batch), codec, chunks)
+    _write_file(sink, template, len(batch), codec, chunks)
 
 
 @lru_cache(maxsize=4)
-def _template(empty_file: bytes) -> file_assembly.Template:
-    return file_assembly.Template.of(pa.py_buffer(empty_file))
+def _template(empty_file: bytes) -> _Template:
+    return _Template.of(pa.py_buffer(empty_file))
 
 
 def _has_empty_axis(arrow_type: pa.DataType) -> bool:

@@ -123,16 +123,16 @@ def _encoded(
     return data + b"\xff" if is_most and not is_exact else data
 
 
-def _limits(footer: NDArray, found: NDArray, column: StoredColumn) -> tuple[pa.Array, pa.Array]:
+def _limits(footer: NDArray, records: NDArray, column: StoredColumn) -> tuple[pa.Array, pa.Array]:
     """The minimum and the maximum of each chunk. Both are null if either is unknown."""
     has_old, has_new = _believed(column)
     if not (has_old or has_new):
-        return pa.nulls(found.shape[1]), pa.nulls(found.shape[1])
-    old, new = np.where(has_old, found[:2], ABSENT), np.where(has_new, found[2:4], ABSENT)
+        return pa.nulls(records.shape[1]), pa.nulls(records.shape[1])
+    old, new = np.where(has_old, records[:2], ABSENT), np.where(has_new, records[2:4], ABSENT)
     chosen = np.where((new == ABSENT).any(axis=0), old, new).tolist()
     encoded = (
         [_encoded(footer, at, is_exact, is_most, column) for at, is_exact in zip(*lines)]
-        for is_most, *lines in zip((False, True), chosen, (found[4:6] != 0).tolist())
+        for is_most, *lines in zip((False, True), chosen, (records[4:6] != 0).tolist())
     )
     low, high = (computable(_decoded(line, column.leaf, column.arrow_type)) for line in encoded)
     in_order = pc.less_equal(low, high)
@@ -141,14 +141,14 @@ def _limits(footer: NDArray, found: NDArray, column: StoredColumn) -> tuple[pa.A
     return pc.if_else(in_order, low, None), pc.if_else(in_order, high, None)
 
 
-def bounds_of(footer: NDArray, found: NDArray, rows: NDArray, column: StoredColumn) -> Bounds:
-    """Of a leaf outside any list. `found` has a line for each of the `FIELD_IDS`."""
+def bounds_of(footer: NDArray, records: NDArray, rows: NDArray, column: StoredColumn) -> Bounds:
+    """Of a leaf outside any list. `records` has a line for each of the `FIELD_IDS`."""
     leaf, arrow_type = column.leaf, storage_of(pa.nulls(0, column.arrow_type)).type
     try:
-        low, high = _limits(footer, found, column._replace(arrow_type=arrow_type))
+        low, high = _limits(footer, records, column._replace(arrow_type=arrow_type))
     except (ValueError, pa.ArrowException):
         return Bounds.unknown(len(rows))
-    nulls, nans = found[6:]
+    nulls, nans = records[6:]
     is_bounded = np.asarray(low.is_valid())
     may_be_nan = (nans != 0) & pa.types.is_floating(arrow_type)
     is_all_null = (nulls == rows) & ~is_bounded & (leaf.value_level > 0)

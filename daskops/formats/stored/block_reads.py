@@ -13,7 +13,7 @@ from daskops.columns.bridge import to_arrow
 from daskops.columns.origin import SourceRows
 from daskops.formats.source import FIRST_ROW, ROWS, Content, Request, opened
 from daskops.formats.stored.arrow_buffers import unpack_levels
-from daskops.formats.stored.column_pieces import ColumnPieces, FilePieces
+from daskops.formats.stored.column_pieces import ColumnPieces, ColumnStretch
 from daskops.formats.stored.layout import Layout
 from daskops.formats.stored.stored_rows import StoredBlock, StoredRows
 from daskops.kernels.ndarrays import NDArray
@@ -26,12 +26,21 @@ _ABSENT_LISTS = Layout((None,), None)
 class Job:
     """One block of one column. It is not a tuple, so that Dask does not look inside it."""
 
-    __slots__ = "column", "depth", "first_row", "runs"
+    __slots__ = "column", "depth", "first_row", "stretches"
 
     def __init__(
-        self, column: str, runs: Sequence[FilePieces], depth: int | None, first_row: int | None
+        self,
+        column: str,
+        stretches: Sequence[ColumnStretch],
+        depth: int | None,
+        first_row: int | None,
     ) -> None:
-        self.column, self.runs, self.depth, self.first_row = column, runs, depth, first_row
+        self.column, self.stretches, self.depth, self.first_row = (
+            column,
+            stretches,
+            depth,
+            first_row,
+        )
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,7 @@ class Jobs(Sequence[Job]):
     """Those of some blocks of one column, each made when it is asked for."""
 
     column: str
-    runs: ColumnPieces
+    pieces: ColumnPieces
     blocks: Sequence[int]
     depth: int | None
     first_rows: NDArray | None
@@ -49,13 +58,13 @@ class Jobs(Sequence[Job]):
 
     def __getitem__(self, index: int) -> Job:  # type: ignore[override]
         first_row = None if self.first_rows is None else int(self.first_rows[index])
-        return Job(self.column, self.runs.of_block(self.blocks[index]), self.depth, first_row)
+        return Job(self.column, self.pieces.of_block(self.blocks[index]), self.depth, first_row)
 
 
 class _Share(NamedTuple):
-    """The same run of each job."""
+    """The same stretch of each job."""
 
-    runs: Sequence[FilePieces]
+    stretches: Sequence[ColumnStretch]
     chosen: NDArray | None
     """The rows that a filter leaves of it."""
 
@@ -68,31 +77,39 @@ def _totals(content: Content, layout: Layout) -> Sequence[int]:
     ]
 
 
-def _require_promised(job: Job, run: FilePieces, contents: Sequence[Content]) -> None:
-    if run.reader is None or run.reader.layout is None or not (all_promised := run.promised):
+def _require_promised(job: Job, stretch: ColumnStretch, contents: Sequence[Content]) -> None:
+    if (
+        stretch.reader is None
+        or stretch.reader.layout is None
+        or not (all_promised := stretch.promised)
+    ):
         return
-    totals = map(sum, zip(*(_totals(content, run.reader.layout) for content in contents)))
-    for found, promised in zip(totals, all_promised):
-        if found != promised:
+    totals = map(sum, zip(*(_totals(content, stretch.reader.layout) for content in contents)))
+    for total, promised in zip(totals, all_promised):
+        if total != promised:
             raise ValueError(
-                f"from row {run.pieces[0, FIRST_ROW]} on, column {job.column!r} has {found} "
+                f"from row {stretch.pieces[0, FIRST_ROW]} on, column {job.column!r} has {total} "
                 f"values where its metadata promised {promised}"
             )
 
 
 def _read_stored(
-    jobs: Sequence[Job], runs: Sequence[FilePieces]
+    jobs: Sequence[Job], stretches: Sequence[ColumnStretch]
 ) -> tuple[str, list[list[Content]]]:
-    """The file's label, and the contents of those runs that have a reader."""
-    stored = [(job, run) for job, run in zip(jobs, runs) if run.reader]
-    requests = [Request(run.reader, run.pieces, job.depth) for job, run in stored if run.reader]
+    """The file's label, and the contents of those stretches that have a reader."""
+    stored = [(job, stretch) for job, stretch in zip(jobs, stretches) if stretch.reader]
+    requests = [
+        Request(stretch.reader, stretch.pieces, job.depth)
+        for job, stretch in stored
+        if stretch.reader
+    ]
     if not requests:
         return "", []
     reader = requests[0].reader
     with opened(reader.file) as handle:
         contents = reader.read_together(handle, requests)
-        for (job, run), of_run in zip(stored, contents):
-            _require_promised(job, run, of_run)
+        for (job, stretch), of_stretch in zip(stored, contents):
+            _require_promised(job, stretch, of_stretch)
     return reader.file.label, contents
 
 
@@ -112,59 +129,64 @@ def _chosen_parts(parts: list[StoredRows], chosen: NDArray) -> list[StoredRows]:
 
 
 def _read_share(jobs: Sequence[Job], share: _Share) -> list[list[StoredRows]]:
-    label, stored = _read_stored(jobs, share.runs)
+    label, stored = _read_stored(jobs, share.stretches)
     remaining = iter(stored)
-    found = []
-    for job, run in zip(jobs, share.runs):
-        if run.reader:
+    by_job = []
+    for job, stretch in zip(jobs, share.stretches):
+        if stretch.reader:
             contents = next(remaining)
-            layout = run.reader.layout
+            layout = stretch.reader.layout
         else:
-            contents = [pa.repeat(run.constant, run.pieces[:, ROWS].sum())]
+            contents = [pa.repeat(stretch.constant, stretch.pieces[:, ROWS].sum())]
             layout = _ABSENT_LISTS
         parts = []
-        first_row = int(run.pieces[0, FIRST_ROW])
+        first_row = int(stretch.pieces[0, FIRST_ROW])
         for content in contents:
             source = SourceRows(label, job.column, len(content), first_row)
             parts.append(
                 StoredRows(
-                    _nulls_in_place_of(content) if run.is_lacking else content, layout, source
+                    _nulls_in_place_of(content) if stretch.is_lacking else content, layout, source
                 )
             )
             first_row += len(content)
-        found.append(parts if share.chosen is None else _chosen_parts(parts, share.chosen))
-    return found
+        by_job.append(parts if share.chosen is None else _chosen_parts(parts, share.chosen))
+    return by_job
 
 
-def _needed_shares(runs: Sequence[FilePieces], chosen: NDArray) -> Iterator[_Share]:
+def _needed_shares(stretches: Sequence[ColumnStretch], chosen: NDArray) -> Iterator[_Share]:
     """The stretches of pieces that hold some of the chosen rows."""
-    starts = offsets_of(runs[0].pieces[:, ROWS])
+    starts = offsets_of(stretches[0].pieces[:, ROWS])
     edges = np.searchsorted(chosen, starts)
     is_needed = np.diff(edges) > 0
     if is_needed.all():
-        yield _Share(runs, chosen)
+        yield _Share(stretches, chosen)
         return
     changes = np.flatnonzero(np.diff(is_needed, prepend=False, append=False))
     for start, stop in changes.reshape(-1, 2).tolist():
-        shorter = [run.part(start, stop) for run in runs]
+        shorter = [stretch.part(start, stop) for stretch in stretches]
         yield _Share(shorter, chosen[edges[start] : edges[stop]] - starts[start])
 
 
 def read(jobs: Sequence[Job], rows: NDArray | None) -> list[StoredBlock]:
     """The block's chosen `rows`, or all. A file's columns are read together."""
-    shares = [_Share(runs, None) for runs in zip(*(job.runs for job in jobs))]
+    shares = [_Share(stretches, None) for stretches in zip(*(job.stretches for job in jobs))]
     if rows is not None:
-        starts = offsets_of([share.runs[0].pieces[:, ROWS].sum() for share in shares])
+        starts = offsets_of([share.stretches[0].pieces[:, ROWS].sum() for share in shares])
         edges = np.searchsorted(rows, starts).tolist()
         shares = [
             needed
             for share, first, start, stop in zip(shares, starts, edges, edges[1:])
-            for needed in _needed_shares(share.runs, rows[start:stop] - first)
+            for needed in _needed_shares(share.stretches, rows[start:stop] - first)
         ]
-    stores = [run.reader.file.store for share in shares for run in share.runs if run.reader]
+    stores = [
+        stretch.reader.file.store
+        for share in shares
+        for stretch in share.stretches
+        if stretch.reader
+    ]
     width = min((store.requests_at_once for store in stores), default=1)
-    found = overlapped(lambda share: _read_share(jobs, share), shares, width)
+    by_share = overlapped(lambda share: _read_share(jobs, share), shares, width)
     return [
-        StoredBlock([part for of_share in found for part in of_share[number]], job.first_row)
+        StoredBlock([part for of_share in by_share for part in of_share[number]], job.first_row)
         for number, job in enumerate(jobs)
     ]

@@ -10,7 +10,7 @@ from daskops.formats.source import UNKNOWN, ColumnReader
 from daskops.kernels.ndarrays import NDArray
 
 
-class FilePieces(NamedTuple):
+class ColumnStretch(NamedTuple):
     """Rows of one column that follow one another in one file."""
 
     reader: ColumnReader | None
@@ -28,7 +28,7 @@ class FilePieces(NamedTuple):
         """What each level's lengths add up to, if that is known."""
         return [] if (self.counts == UNKNOWN).any() else self.counts.sum(axis=0).tolist()
 
-    def part(self, start: int, stop: int) -> "FilePieces":
+    def part(self, start: int, stop: int) -> "ColumnStretch":
         return self._replace(pieces=self.pieces[start:stop], counts=self.counts[start:stop])
 
 
@@ -42,10 +42,10 @@ class Stretches(NamedTuple):
 
 
 class ColumnPieces(NamedTuple):
-    by_source: Sequence[FilePieces]
+    by_source: Sequence[ColumnStretch]
     stretches: Stretches
 
-    def of_block(self, block: int) -> list[FilePieces]:
+    def of_block(self, block: int) -> list[ColumnStretch]:
         first, stop = self.stretches.edges[block : block + 2]
         lines = self.stretches.table[first:stop].tolist()
         return [self.by_source[source].part(*pieces) for source, *pieces in lines]
@@ -59,11 +59,11 @@ class ColumnPieces(NamedTuple):
         """
         by_piece = []
         for (reader, pieces, counts, *_), ratio in zip(self.by_source, ratios):
-            found = np.zeros((len(pieces), rank), np.int64)
+            totals = np.zeros((len(pieces), rank), np.int64)
             if reader is not None and reader.layout is not None:
-                found[:] = counts[:, :rank] if counts.shape[1] >= rank else UNKNOWN
-                found[:, -1] //= ratio
-            by_piece.append(found)
+                totals[:] = counts[:, :rank] if counts.shape[1] >= rank else UNKNOWN
+                totals[:, -1] //= ratio
+            by_piece.append(totals)
         whole = np.concatenate([np.zeros((1, rank), np.int64), *by_piece])
         table, edges = self.stretches
         firsts = np.concatenate([[0], np.cumsum(table[:, 2] - table[:, 1])])[edges]

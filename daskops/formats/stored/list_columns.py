@@ -44,16 +44,16 @@ def only_column(schema: pa.Schema, complex: bool | None, keep: tuple[str, ...]) 
     ours = [field.name for field in others if OWN_METADATA_KEY in (field.metadata or {})]
     if len(ours) == 1:  # the rows of an output, beside its kept columns
         return str(ours[0])
-    found = dict(_layouts(others, complex)) or dict(_layouts(schema, complex))
-    layouts = {name: layout for name, layout in found.items() if isinstance(layout, Layout)}
+    candidates = dict(_layouts(others, complex)) or dict(_layouts(schema, complex))
+    layouts = {name: layout for name, layout in candidates.items() if isinstance(layout, Layout)}
     typed = [
         name
         for name, layout in layouts.items()
         if layout.dtype is not None and not layout.is_decimal
     ]
     names = typed or list(layouts)
-    if len(names) == 1 or len(found) == 1:
-        return (names or list(found))[0]
+    if len(names) == 1 or len(candidates) == 1:
+        return (names or list(candidates))[0]
     if names:
         raise ValueError(f"several columns qualify; pass column= with one of {show(names)}")
     has_text = any(is_text(field.type) for field in schema)
@@ -98,5 +98,5 @@ def _why_unusable(source: Source, name: str, stored: Layout | str) -> str | None
 
 def lists_in_file(source: Source, complex: bool | None) -> dict[str, str | None]:
     """Each column with a list in it: None if it is usable as it is, or else why not."""
-    found = _layouts(source.schema, complex)
-    return {name: _why_unusable(source, name, stored) for name, stored in found}
+    layouts = _layouts(source.schema, complex)
+    return {name: _why_unusable(source, name, stored) for name, stored in layouts}

@@ -37,12 +37,12 @@ def _layouts(
     sources: Sequence[Source], in_files: Sequence[InFile], complex: bool | None
 ) -> list[Layout]:
     """Files that store it alike share one `InFile`, whose layout is worked out once."""
-    found: dict[int, Layout] = {}
+    by_identity: dict[int, Layout] = {}
     for source, in_file in zip(sources, in_files):
-        if id(in_file) not in found:
+        if id(in_file) not in by_identity:
             with naming(source.file.label):
-                found[id(in_file)] = list_layout(in_file.field, complex)
-    return [found[id(in_file)] for in_file in in_files]
+                by_identity[id(in_file)] = list_layout(in_file.field, complex)
+    return [by_identity[id(in_file)] for in_file in in_files]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +71,13 @@ class StoredColumn:
     def _is_lacking(self) -> bool:
         return any(in_file.is_lacking for in_file in self.in_files)
 
-    def held_as(self, held: ColumnType, shared: pa.Field) -> "StoredColumn":
+    def held_as(self, column_type: ColumnType, shared: pa.Field) -> "StoredColumn":
         """Read straight into lists, if all the files store numbers as their `shared` field does."""
-        if not isinstance(held, ListType) or not holds_numbers(held) or self._is_lacking:
+        if (
+            not isinstance(column_type, ListType)
+            or not holds_numbers(column_type)
+            or self._is_lacking
+        ):
             return self
         try:
             layouts = _layouts(self.sources, self.in_files, None)
@@ -82,7 +86,9 @@ class StoredColumn:
         wanted = layout_of(shared)
         if any(layout != wanted and layout.dtype is not None for layout in set(layouts)):
             return self
-        return replace(self, _layouts=layouts, _conversion=Conversion(held, held.inner))
+        return replace(
+            self, _layouts=layouts, _conversion=Conversion(column_type, column_type.inner)
+        )
 
     def with_options(self, options: ListOptions) -> "StoredColumn":
         """Read as lists of numbers. If only rows can show the inner sizes, some are read now."""
@@ -111,8 +117,8 @@ class StoredColumn:
         """None unless it is read straight into lists of numbers."""
         return None if self._conversion is None else self._conversion.type
 
-    def target(self, held: ColumnType) -> Target:
-        return Target(self.list_type or held, self._conversion)
+    def target(self, column_type: ColumnType) -> Target:
+        return Target(self.list_type or column_type, self._conversion)
 
     @property
     def key(self) -> Hashable:
@@ -171,9 +177,9 @@ class StoredColumn:
         """What a file's groups will weigh once they are cast, given what they weigh as stored."""
         layout, conversion = self._layouts[index], self._conversion
         assert conversion is not None and layout is not None
-        rows, held = self.sources[index].group_rows, conversion.type
-        if held.length is not None:
-            return rows * float(8 + held.length * held.leaf.value_bytes)
+        rows, list_type = self.sources[index].group_rows, conversion.type
+        if list_type.length is not None:
+            return rows * float(8 + list_type.length * list_type.leaf.value_bytes)
         width = (1 if layout.dtype is None else layout.dtype.itemsize) * (2 if layout.parts else 1)
-        growth = held.dtype.itemsize / width / (2 if conversion.is_paired else 1)
+        growth = list_type.dtype.itemsize / width / (2 if conversion.is_paired else 1)
         return np.maximum(stored - 8.0 * rows, 0) * growth + 8.0 * rows

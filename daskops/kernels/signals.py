@@ -1,5 +1,6 @@
-"""Convolve or correlate each row with the same taps."""
+"""Convolution, correlation and the discrete Fourier transform of each row."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,8 @@ from daskops.kernels.ndarrays import DType, NDArray, as_int64, kernel_input
 from daskops.kernels.ragged import Ragged
 from daskops.kernels.row_moves import slice_rows
 from daskops.kernels.runs import gather_runs, offsets_of
+
+Transform = Callable[..., NDArray]
 
 
 def convolved_lengths(block: Ragged, taps: NDArray, mode: str, **_: object) -> NDArray:
@@ -86,3 +89,29 @@ def convolve(
 
 def _conjugate(values: NDArray) -> NDArray:
     return values.conj() if values.dtype.kind == "c" else values
+
+
+def _signal_lengths(block: Ragged) -> NDArray:
+    """Those of the real signals whose spectra the rows are, taken to be even as NumPy does."""
+    if (is_single := (block.lengths == 1) & ~block.null_mask()).any():
+        row = block.name_row(int(is_single.argmax()))
+        raise ValueError(f"{row} has one value, of which np.fft.irfft makes none; pass n=")
+    return np.maximum(2 * (block.lengths - 1), 0)
+
+
+def transformed_lengths(block: Ragged, function: Transform, n: int | None, **_: object) -> NDArray:
+    if function is np.fft.irfft and n is None:
+        return _signal_lengths(block)
+    lengths = block.lengths if n is None else np.where(block.lengths, n, 0)
+    return np.where(lengths, lengths // 2 + 1, 0) if function is np.fft.rfft else lengths
+
+
+def transform(block: Ragged, function: Transform, n: int | None, norm: str | None) -> Ragged:
+    values = block.values
+    lengths = transformed_lengths(block, function, n)
+    dtype = function(np.ones(2, values.dtype), norm=norm).dtype
+    out = allocate((lengths.sum(), *values.shape[1:]), dtype)
+    shortest = 2 if function is np.fft.irfft and n is None else 1
+    along_rows = partial(function, n=n, norm=norm, axis=1)
+    by_length(along_rows, values, block.lengths, out, lengths, shortest)
+    return Ragged(out, lengths)
