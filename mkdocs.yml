@@ -8,10 +8,10 @@ nav:
       - Ragged rows: ragged.md
       - TensorFlow's ops: ops.md
       - Within rows: within-rows.md
-      - Moving rows: moving-rows.md
+      - Sorting, shuffling and grouping: moving-rows.md
       - Feeding a model: feeding.md
       - Looking at data: looking.md
-      - Files: files.md
+      - Reading and writing files: files.md
       - Plain arrays: arrays.md
       - The command: command.md
       - Clusters: clusters.md
