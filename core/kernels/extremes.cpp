@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "kernels/kernels.hpp"
-#include "kernels/rows.hpp"
+#include "kernels/row_reductions.hpp"
 #include "support/lanes.hpp"
 #include "support/processor.hpp"
 

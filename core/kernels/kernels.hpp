@@ -87,7 +87,7 @@ void every_other(In<float> parts, Out<float> out);
 void magnitude_bits_between(Words<In> bits, size_t step, int64_t low, int64_t high,
                             Out<uint8_t> out);
 
-// tables.cpp. A table starts as zeros, and a word that it lacks is at -1.
+// hash_tables.cpp. A table starts as zeros, and a word that it lacks is at -1.
 void fill_table(In<uint64_t> words, Out<uint64_t> table);
 void look_up(In<uint64_t> table, In<uint64_t> words, Out<int64_t> out);
 void tally(Words<In> values, int64_t least, Out<int64_t> counts);

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "kernels/kernels.hpp"
-#include "kernels/rows.hpp"
+#include "kernels/row_reductions.hpp"
 #include "kernels/totals.hpp"
 #include "support/lanes.hpp"
 #include "support/processor.hpp"

@@ -9,7 +9,7 @@
 #include "parquet/codecs.hpp"
 #include "parquet/decoder.hpp"
 #include "parquet/encoder.hpp"
-#include "parquet/index.hpp"
+#include "parquet/page_index.hpp"
 #include "parquet/thrift.hpp"
 #include "python/casters.hpp"
 

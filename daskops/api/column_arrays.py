@@ -6,8 +6,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from daskops.api.collection_base import as_column_value, wrapped
 from daskops.api.dask_array import Array, Note
-from daskops.api.lazy_frame import as_column_value, wrapped
 from daskops.columns.types import ListType
 from daskops.compute import item_comparisons
 from daskops.filters.comparisons import COMPARISONS, MIRRORED
@@ -94,7 +94,7 @@ class _ColumnNote(Note):
             return times
         if not pairs_with(times, partitioning) and len(times) != sum(partitioning.measure()):
             return times
-        column = column_assembly.as_column(self.name, times, partitioning)
+        column = column_assembly.of_array(self.name, times, partitioning)
         zoned = Taken(partitioning, column_assembly.in_zone_of(column, model))
         return Array.of(times, replace(self, taken=zoned))
 

@@ -15,7 +15,7 @@ import dask.array as da
 import numpy as np
 from dask import is_dask_collection
 
-from daskops.api.lazy_frame import PUBLIC_CLASSES
+from daskops.api.collection_base import PUBLIC_CLASSES
 from daskops.compute.array_steps import index_entries, map_entries, reduce_entries
 from daskops.compute.list_elementwise import cast
 from daskops.graph import streams

@@ -11,7 +11,7 @@ from dask.array.utils import meta_from_array
 from numpy.typing import ArrayLike, DTypeLike
 
 from daskops.api.arguments import as_dtype
-from daskops.api.lazy_frame import unwrapped, wrapped
+from daskops.api.collection_base import unwrapped, wrapped
 from daskops.api.tensor_list import TensorList
 from daskops.compute.array_steps import argument_of, map_entries
 from daskops.compute.list_elementwise import map_values

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from daskops.api.arguments import at_least
-from daskops.api.lazy_frame import frame_of, wrapped
+from daskops.api.collection_base import frame_of, wrapped
 from daskops.api.table import Table
 from daskops.api.tensor_list import TensorList
 from daskops.compute.dense_rows import check_side

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from daskops import settings
 from daskops.api.arguments import ShapeLike, as_dtype, at_least, partial_shape
-from daskops.api.lazy_frame import as_column_value, frame_of, wrapped
+from daskops.api.collection_base import as_column_value, frame_of, wrapped
 from daskops.api.table import Table
 from daskops.api.tensor_list import TensorList, rows_of
 from daskops.compute import dense_rows, memory_lists, row_concatenation
 from daskops.plan import column_assembly
 from daskops.plan.frame import Frame
-from daskops.relational import frequencies, sort_order
+from daskops.relational import frequencies, sorts_and_groups
 from daskops.relational.concatenation import concatenate as concatenate_frames
 
 
@@ -110,7 +110,7 @@ def group_rows(table: Table, by: Iterable[str] | str) -> Table:
     if not isinstance(table, Table):
         raise TypeError(f"group_rows takes a Table, not {type(table).__name__}; see daskops.table")
     names = [by] if isinstance(by, str) else list(by)
-    return Table(sort_order.group_rows(frame_of(table, "group_rows"), names))
+    return Table(sorts_and_groups.group_rows(frame_of(table, "group_rows"), names))
 
 
 def value_counts(x: TensorList | ArrayLike) -> Table:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from daskops import settings
 from daskops.api.arguments import ShapeLike, as_dtype, partial_shape
-from daskops.api.lazy_frame import unwrapped, wrapped
+from daskops.api.collection_base import unwrapped, wrapped
 from daskops.api.tensor_list import TensorList, rows_of
 from daskops.columns.types import ListType, NumpyType
 from daskops.compute import dense_rows, tensor_split

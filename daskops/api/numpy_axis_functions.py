@@ -9,12 +9,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from daskops.api.arguments import at_least, positive_length
-from daskops.api.lazy_frame import unwrapped
+from daskops.api.collection_base import unwrapped
 from daskops.api.list_functions import concatenate
 from daskops.api.numpy_elementwise import join_inner, on_values
 from daskops.api.numpy_protocol import implements
 from daskops.api.tensor_list import TensorList, rows_of
-from daskops.compute import axis_operations, list_convolution, row_concatenation, row_operations
+from daskops.compute import (
+    list_convolution,
+    row_concatenation,
+    scans_and_transforms,
+    selections_and_sorts,
+)
 from daskops.compute.list_calls import apply_to_list
 from daskops.compute.list_reductions import Axis, normalised_axes
 from daskops.compute.operation import Call, needs_one_level
@@ -50,7 +55,7 @@ def _accumulate(
     dtype: DTypeLike | None = None,
 ) -> TensorList:
     result = function(np.ones(1, a.dtype), dtype=dtype).dtype
-    call = Call(axis_operations.ACCUMULATE, {"ufunc": ufunc, "dtype": result})
+    call = Call(scans_and_transforms.ACCUMULATE, {"ufunc": ufunc, "dtype": result})
     return _along(function, a, axis, call, dtype=dtype)
 
 
@@ -69,7 +74,7 @@ def _diff(
         (axis,) = normalised_axes(axis, list_type.ndim)
         parts = [_as_edge(part, a, axis) for part in (prepend, a, append) if part is not None]
         a = _concatenate(parts, axis)
-    return _along(np.diff, a, axis, Call(axis_operations.DIFFERENCES, {"n": n}), n=n)
+    return _along(np.diff, a, axis, Call(scans_and_transforms.DIFFERENCES, {"n": n}), n=n)
 
 
 def _as_edge(value: Any, a: TensorList, axis: int) -> Any:
@@ -86,14 +91,16 @@ def _unwrap(
     p: TensorList, discont: Any = None, axis: int = -1, *, period: float = 2 * np.pi
 ) -> Any:
     options = {"discont": discont, "period": period}
-    return _along(np.unwrap, p, axis, Call(axis_operations.UNWRAP, options), **options)
+    return _along(np.unwrap, p, axis, Call(scans_and_transforms.UNWRAP, options), **options)
 
 
 @implements(np.sort)
 def _sort(
     a: TensorList, axis: Axis = -1, kind: str | None = None, *, stable: object = None
 ) -> TensorList:
-    return _along(np.sort, a, axis, Call(row_operations.SORT, {"descending": False}), stable=True)
+    return _along(
+        np.sort, a, axis, Call(selections_and_sorts.SORT, {"descending": False}), stable=True
+    )
 
 
 @implements(np.argsort)
@@ -101,7 +108,7 @@ def _argsort(
     a: TensorList, axis: Axis = -1, kind: str | None = None, *, stable: object = None
 ) -> TensorList:
     return _along(
-        np.argsort, a, axis, Call(row_operations.ARGSORT, {"descending": False}), stable=True
+        np.argsort, a, axis, Call(selections_and_sorts.ARGSORT, {"descending": False}), stable=True
     )
 
 
@@ -122,7 +129,7 @@ def _transform(
     norm: Any = None,
 ) -> TensorList:
     n = None if n is None else positive_length(n, "n")
-    operation = replace(axis_operations.TRANSFORM, expands=n is not None)
+    operation = replace(scans_and_transforms.TRANSFORM, expands=n is not None)
     call = Call(operation, {"function": function, "n": n, "norm": norm})
     return _along(function, a, axis, call, n=n, norm=norm)
 

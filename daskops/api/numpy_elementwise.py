@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskops.api.lazy_frame import unwrapped, wrapped
+from daskops.api.collection_base import unwrapped, wrapped
 from daskops.api.numpy_protocol import implements
 from daskops.api.tensor_list import TensorList
 from daskops.columns.lossless.numpy_casts import exact_scalar

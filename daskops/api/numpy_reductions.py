@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskops.api.lazy_frame import unwrapped, wrapped
+from daskops.api.collection_base import unwrapped, wrapped
 from daskops.api.numpy_elementwise import on_values
 from daskops.api.numpy_protocol import implements
 from daskops.api.tensor_list import TensorList, rows_of

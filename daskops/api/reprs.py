@@ -14,7 +14,7 @@ from daskops.columns.types import ColumnType, ListType, NumpyType, StructType, h
 from daskops.kernels.block_cuts import Counts
 from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import LazyColumn
-from daskops.plan.numeric_columns import numbers_at_hand
+from daskops.plan.number_lists import numbers_at_hand
 from daskops.utils import aligned, printable
 
 _MOST_COLUMNS_IN_TEXT, _MOST_COLUMNS_IN_HTML = 20, 100

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, DTypeLike
 
 from daskops.api.arguments import ShapeLike, at_least, positive_length, promised_rows
-from daskops.api.lazy_frame import frame_of, unwrapped, wrapped
+from daskops.api.collection_base import frame_of, unwrapped, wrapped
 from daskops.api.table import Table
 from daskops.api.tensor_list import TensorList, rows_of
-from daskops.compute import expansions, list_lookups, user_functions
+from daskops.compute import frames_and_combinations, list_lookups, user_functions
 from daskops.compute.list_calls import PerRow, apply
 from daskops.compute.operation import Call
 from daskops.compute.random_generators import Seed
@@ -37,7 +37,7 @@ def frame(rows: TensorList, size: int, step: int) -> TensorList:
            [3, 4, 5]])
     """
     options = {"size": positive_length(size, "size"), "step": positive_length(step, "step")}
-    return wrapped(apply(Call(expansions.FRAME, options), rows_of(rows, "frame")))
+    return wrapped(apply(Call(frames_and_combinations.FRAME, options), rows_of(rows, "frame")))
 
 
 def gather(params: ArrayLike, ids: TensorList) -> TensorList:
@@ -101,7 +101,7 @@ def combinations(x: TensorList | Table, k: int) -> tuple[Any, ...]:
     >>> (10 * first + second).to_list()
     [array([12, 13, 23]), array([], dtype=int64)]
     """
-    members = expansions.combinations(frame_of(x, "combinations"), at_least(k, 1, "k"))
+    members = frames_and_combinations.combinations(frame_of(x, "combinations"), at_least(k, 1, "k"))
     return tuple(map(wrapped, members))
 
 
@@ -124,7 +124,7 @@ def cartesian(
     [[array([13, 14]), array([23, 24])]]
     """
     sides = frame_of(a, "cartesian"), frame_of(b, "cartesian")
-    first, second = expansions.cartesian(*sides, bool(nested))
+    first, second = frames_and_combinations.cartesian(*sides, bool(nested))
     return wrapped(first), wrapped(second)
 
 

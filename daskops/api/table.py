@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from daskops import settings
 from daskops.api.arguments import at_least, column_names
+from daskops.api.collection_base import LazyFrame, as_column_value, unwrapped, wrapped
 from daskops.api.column_arrays import column_array
-from daskops.api.lazy_frame import LazyFrame, as_column_value, unwrapped, wrapped
 from daskops.api.tensor_list import TensorList
 from daskops.columns.errors import naming_misfits
 from daskops.columns.lossless.python_values import to_chunks
@@ -19,9 +19,9 @@ from daskops.compute import list_components, memory_lists
 from daskops.compute.lengths import shared_lengths
 from daskops.compute.random_generators import Seed, Seeding, Watched
 from daskops.filters.filter import Filter, Filters
-from daskops.plan import column_assembly, dataframes, memory_columns, pandas_tables, row_export
+from daskops.plan import column_assembly, dask_dataframes, memory_columns, pandas_tables, row_export
 from daskops.plan.frame import Frame, list_columns
-from daskops.plan.numeric_columns import is_numbers
+from daskops.plan.number_lists import is_numbers
 from daskops.relational import explosion, hash_join, row_filters, subscripts
 from daskops.relational.batch_functions import BatchFunction, Setup, map_batches
 from daskops.relational.hash_join import How
@@ -282,7 +282,7 @@ class Table(LazyFrame, holds="table"):
         >>> t.to_dask_dataframe()["id"].compute().tolist()
         [2, 1]
         """
-        return dataframes.to_dask_dataframe(self._frame)
+        return dask_dataframes.to_dask_dataframe(self._frame)
 
     def head(self, n: int = 5) -> pa.Table:
         """Compute the first rows, from as few blocks as hold them.
@@ -310,8 +310,8 @@ class Table(LazyFrame, holds="table"):
         """
         return row_export.to_arrow(self._frame)
 
-    def _as_column(self, name: str, value: Any) -> Any:
-        return as_column(name, value)
+    def _column_value(self, name: str, value: Any) -> Any:
+        return _table_value(name, value)
 
     def _require(self, names: Any) -> None:
         for name in names:
@@ -372,10 +372,10 @@ def table_of(data: Any, blocksize: int) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, Mapping):
-        columns = {name: as_column(name, value) for name, value in data.items()}
+        columns = {name: _table_value(name, value) for name, value in data.items()}
         return Table(column_assembly.from_mapping(columns, blocksize))
-    if dataframes.is_dask_dataframe(data):
-        return Table(dataframes.from_dask_dataframe(data, blocksize))
+    if dask_dataframes.is_dask_dataframe(data):
+        return Table(dask_dataframes.from_dask_dataframe(data, blocksize))
     if not pandas_tables.is_arrow(data):
         raise TypeError(
             "table takes a dict of columns, a Dask DataFrame or an object with the Arrow C "
@@ -384,7 +384,7 @@ def table_of(data: Any, blocksize: int) -> Table:
     return Table(memory_columns.frame_of_arrow(pandas_tables.as_table(data, None, None), blocksize))
 
 
-def as_column(name: str, value: Any) -> Any:
+def _table_value(name: str, value: Any) -> Any:
     """Python's lists of lists make a list column, even if they happen to be equally long."""
     kinds = set(map(type, value)) if isinstance(value, list) else ()
     with naming_misfits(f"the column {name!r}"):

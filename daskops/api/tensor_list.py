@@ -17,11 +17,16 @@ from daskops.api.arguments import (
     partial_shape,
     promised_rows,
 )
+from daskops.api.collection_base import LazyFrame, unwrapped, wrapped
 from daskops.api.column_arrays import column_array
-from daskops.api.lazy_frame import LazyFrame, unwrapped, wrapped
 from daskops.api.numpy_protocol import dispatch
 from daskops.columns.dotted_paths import no_such_column
-from daskops.compute import axis_operations, list_components, row_operations, user_functions
+from daskops.compute import (
+    list_components,
+    scans_and_transforms,
+    selections_and_sorts,
+    user_functions,
+)
 from daskops.compute.lengths import only_lengths
 from daskops.compute.list_calls import apply
 from daskops.compute.list_elementwise import cast, map_values
@@ -242,7 +247,7 @@ class TensorList(LazyFrame, NDArrayOperatorsMixin, holds="list"):
         [array([1, 3]), array([2])]
         """
         return wrapped(
-            apply(Call(row_operations.SORT, {"descending": bool(descending)}), self._frame)
+            apply(Call(selections_and_sorts.SORT, {"descending": bool(descending)}), self._frame)
         )
 
     def argsort(self, *, descending: bool = False) -> "TensorList":
@@ -260,7 +265,7 @@ class TensorList(LazyFrame, NDArrayOperatorsMixin, holds="list"):
         [array([1, 0]), array([0])]
         """
         return wrapped(
-            apply(Call(row_operations.ARGSORT, {"descending": bool(descending)}), self._frame)
+            apply(Call(selections_and_sorts.ARGSORT, {"descending": bool(descending)}), self._frame)
         )
 
     def local_index(self) -> "TensorList":
@@ -273,7 +278,7 @@ class TensorList(LazyFrame, NDArrayOperatorsMixin, holds="list"):
         [array([0, 1]), array([0])]
         """
         rows = self._frame.with_lists(only_lengths(self._frame.numbers))
-        return wrapped(apply(Call(axis_operations.LOCAL_INDEX), rows))
+        return wrapped(apply(Call(scans_and_transforms.LOCAL_INDEX), rows))
 
     def hash(self) -> da.Array:
         """A uint64 for each row, of its values, shape and null mark. No release will change it.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from daskops.columns.types import NumpyType
+from daskops.compute.broadcast_row import in_each_row, in_memory
 from daskops.compute.list_calls import apply
 from daskops.compute.list_elementwise import index_values, map_values
 from daskops.compute.list_reductions import (
@@ -18,14 +19,13 @@ from daskops.compute.list_reductions import (
     with_levels_merged,
 )
 from daskops.compute.operation import Call, Lengths, Operation
-from daskops.compute.shared_row import in_each_row, in_memory
 from daskops.graph import streams
 from daskops.graph.entries import Entries
 from daskops.kernels.memory import copied
 from daskops.kernels.ndarrays import DType, NDArray, Shape, row_of
-from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
 from daskops.kernels.reductions import Options, merge_axes_into_rows, reduce_rows
+from daskops.kernels.row_batches import Scratch
 from daskops.kernels.runs import repeat
 from daskops.plan.frame import Frame
 

@@ -15,7 +15,7 @@ from daskops.kernels.lookups import take_entries
 from daskops.kernels.ragged import Level, Ragged
 from daskops.plan.frame import Frame, has_lists, is_list, list_columns
 from daskops.plan.lazy_column import Blocks, LazyColumn
-from daskops.plan.numeric_columns import as_numbers
+from daskops.plan.number_lists import as_numbers
 from daskops.plan.records import bare_records, zipped
 
 # Takes a list column and its dotted name.

@@ -13,8 +13,8 @@ from daskops.columns.tree import Column, Leaf
 from daskops.graph.alignment import check_size
 from daskops.graph.entries import as_numpy
 from daskops.kernels.ndarrays import NDArray
-from daskops.kernels.pieces import Scratch, in_pieces
 from daskops.kernels.ragged import Level, Ragged, no_values, united_nulls
+from daskops.kernels.row_batches import Scratch, in_pieces
 from daskops.kernels.runs import repeat
 
 LIST, WHOLE = "list", "whole"

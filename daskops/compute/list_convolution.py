@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from daskops.columns.types import NumpyType
+from daskops.compute.broadcast_row import in_memory
 from daskops.compute.list_calls import apply_to_list
 from daskops.compute.list_reductions import require_numbers
 from daskops.compute.operation import Call, Lengths, Operation
-from daskops.compute.shared_row import in_memory
 from daskops.kernels import signals
 from daskops.kernels.ndarrays import NDArray
-from daskops.kernels.pieces import Scratch
+from daskops.kernels.row_batches import Scratch
 from daskops.plan.frame import Frame
 
 # A row that gains no more bytes than this stays within a few times its weight.

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from daskops.columns.types import NumpyType
+from daskops.compute.broadcast_row import in_each_row, in_memory
 from daskops.compute.list_calls import apply
 from daskops.compute.list_elementwise import map_values
 from daskops.compute.list_lookups import shared
 from daskops.compute.operation import Call, Lengths, Operation
-from daskops.compute.shared_row import in_each_row, in_memory
 from daskops.graph.entries import Entries
 from daskops.kernels import interpolation
 from daskops.kernels.interpolation import Outside, result_dtype
 from daskops.kernels.ndarrays import DType, NDArray
-from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
+from daskops.kernels.row_batches import Scratch
 from daskops.plan.frame import Frame
 
 

@@ -22,9 +22,9 @@ from daskops.graph.folds import gathered
 from daskops.graph.streams import boxed
 from daskops.kernels import reductions
 from daskops.kernels.ndarrays import DType, NDArray, Shape, is_float
-from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Level, Ragged
 from daskops.kernels.reductions import REDUCTIONS, Options
+from daskops.kernels.row_batches import Scratch
 from daskops.plan.frame import Frame
 
 Axis = int | tuple[int, ...] | None

@@ -27,8 +27,8 @@ from daskops.graph import streams
 from daskops.graph.kept_streams import kept
 from daskops.graph.streams import Stream
 from daskops.kernels.ndarrays import NDArray
-from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged, no_values
+from daskops.kernels.row_batches import Scratch
 from daskops.plan import block_sizes
 from daskops.plan.lazy_column import Blocks, LazyColumn, Recipe
 

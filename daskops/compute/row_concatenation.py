@@ -17,7 +17,7 @@ from daskops.kernels.ragged import Ragged
 from daskops.plan.frame import Frame, has_lists, is_list, lined_up, records_of_each
 from daskops.plan.inputs import as_dense
 from daskops.plan.lazy_column import LazyColumn
-from daskops.plan.numeric_columns import as_numbers
+from daskops.plan.number_lists import as_numbers
 from daskops.plan.records import bare_records, zipped
 
 

@@ -26,8 +26,8 @@ from daskops.kernels.ndarrays import (
     read_only,
     row_of,
 )
-from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
+from daskops.kernels.row_batches import Scratch
 from daskops.plan.frame import Frame
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from daskops.columns import tree
 from daskops.columns.bridge import to_arrow
 from daskops.columns.null_marks import numbers_in
-from daskops.columns.numpy_entries import to_numpy_or_objects
+from daskops.columns.plain_columns import to_numpy_or_objects
 from daskops.columns.tree import Leaf, List
 from daskops.columns.types import NumpyType
 from daskops.compute.dense_rows import filler

@@ -13,7 +13,6 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.optimization import cull
 
 from daskops.graph import kept_streams, streams
-from daskops.graph.cluster import leave_parents_scheduler
 from daskops.graph.computation import collect
 from daskops.graph.kept_blocks import keep
 from daskops.graph.layers import as_objects
@@ -92,7 +91,6 @@ class BlockGetter:
 
     def get(self, blocks: Sequence[int]) -> tuple[Any, ...]:
         keys = [(self._name, block) for block in blocks]
-        leave_parents_scheduler()
         if shared := self._nearest_shared(keys):
             for persisted in dask.persist(*self._delayed(shared), optimize_graph=False):
                 self._graph[persisted.key] = persisted.dask[persisted.key]

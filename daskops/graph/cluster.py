@@ -1,15 +1,12 @@
 """Find out early whether the current scheduler can run daskops, and what its workers can hold."""
 
-import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import dask
-import dask.threaded
 
 from daskops.version import __version__
 
@@ -19,11 +16,8 @@ if TYPE_CHECKING:
 _checked: "WeakSet[Client]" = WeakSet()
 
 
-# The pool of threads and the client that this process got from its parent, until it has left them.
-_inherited: list[tuple[object, "Client | None"]] = []
-
-
-def _client() -> "Client | None":
+def current_client() -> "Client | None":
+    """The client that `compute` would use, if it is one that can be waited for."""
     if "distributed" not in sys.modules:
         return None
     from distributed import Client
@@ -38,37 +32,6 @@ def _client() -> "Client | None":
     except ValueError:
         return None
     return client if not client.asynchronous and client.status == "running" else None
-
-
-def _note_parents_scheduler() -> None:
-    _inherited[:] = [(dask.config.get("pool", None), _client())]
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_parents_scheduler)
-
-
-def leave_parents_scheduler() -> None:
-    """Let daskops compute in a forked child, such as a worker of PyTorch's DataLoader.
-
-    The child inherits Dask's pools, and perhaps a client, but none of their threads. Work that is
-    handed to either would wait for ever. They are dropped only once the child uses daskops, so
-    nothing changes in any other child.
-    """
-    for pool, client in _inherited[:]:
-        dask.threaded.default_pool = None  # Dask makes new ones when it is asked
-        dask.threaded.pools.clear()
-        if isinstance(pool, ThreadPoolExecutor) and dask.config.get("pool", None) is pool:
-            dask.config.set(pool=None)
-        if client is not None and _client() is client:
-            dask.config.set(scheduler="threads")
-        _inherited.clear()
-
-
-def current_client() -> "Client | None":
-    """The client that `compute` would use, if it is one that can be waited for."""
-    leave_parents_scheduler()
-    return _client()
 
 
 def _make_probe() -> Callable[[], str | None]:
@@ -92,7 +55,7 @@ def _check_cluster(client: "Client") -> None:
         versions["the scheduler"] = client.run_on_scheduler(_make_probe())
     with suppress(Exception):
         workers = client.run(_make_probe(), on_error="ignore")
-        versions |= {f"the worker {address}": theirs for address, theirs in workers.items()}
+        versions |= {f"the worker {address}": found for address, found in workers.items()}
         has_workers = bool(workers or client.nthreads())
     advice = "install the same daskops as the client's on the scheduler and on every worker"
     if lacking := [place for place, version in versions.items() if version is None]:
@@ -101,7 +64,7 @@ def _check_cluster(client: "Client") -> None:
             name="daskops",
         )
     if others := [
-        f"{theirs} on {place}" for place, theirs in versions.items() if theirs != __version__
+        f"{found} on {place}" for place, found in versions.items() if found != __version__
     ]:
         raise ImportError(
             f"daskops has the version {__version__} here, but {', '.join(others[:5])}; {advice}",

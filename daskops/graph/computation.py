@@ -10,11 +10,14 @@ from dask.task_spec import Alias
 
 from daskops.columns.tree import Column
 from daskops.graph import kept_streams, repeatability, streams
+from daskops.graph.fork_safety import survive_forks
 from daskops.graph.kept_blocks import keep, keep_with_relatives
 from daskops.graph.layers import as_objects, may_optimise
 from daskops.graph.streams import Bundle, Given, Stream, boxed
 
 _MOST_TASKS, _MOST_JOBS_A_TASK = 256, 1000
+
+survive_forks()
 
 
 def compute(stream: Stream, scheduler: str | None = None) -> list[Any]:

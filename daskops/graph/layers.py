@@ -20,7 +20,7 @@ from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
 from dask.task_spec import GraphNode, Task, TaskRef
 
 from daskops.graph import streams
-from daskops.graph.cluster import check_environment, leave_parents_scheduler
+from daskops.graph.cluster import check_environment
 from daskops.graph.fusion import FusedTasks, plan_for
 from daskops.graph.kept_streams import as_it_stands
 from daskops.graph.streams import Exchanged, Given, Mapped, Stream, rewritten, upstream
@@ -127,7 +127,6 @@ class StreamLayer(Layer):
 
     def requesting(self, name: str, keys: Collection[Any]) -> tuple[Layer, Any]:
         """What `cull` gives, to have blocks made under the keys of this name that are wanted."""
-        leave_parents_scheduler()
         wanted = [key for key in keys if isinstance(key, tuple) and key[0] == name]
         request = _Request(f"request-{name}")
         if wanted:

@@ -7,7 +7,6 @@ import dask.array as da
 from dask.highlevelgraph import HighLevelGraph
 
 from daskops.graph import streams
-from daskops.graph.cluster import leave_parents_scheduler
 from daskops.graph.entries import Entries
 from daskops.graph.gather import recut_stream
 from daskops.graph.layers import NO_GRAPH, array_graph
@@ -74,7 +73,6 @@ class MeasuredArray(da.Array):
 
     @property
     def dask(self) -> HighLevelGraph:
-        leave_parents_scheduler()
         if self._graph is None:
             self._graph = array_graph(self._name, self._shown, self.ndim)
         return self._graph

@@ -9,9 +9,9 @@ from functools import partial
 from daskops import settings
 from daskops.columns.errors import naming
 from daskops.formats import npy_stack, sigmf
-from daskops.formats.file_signatures import container_kind, wav_samples
 from daskops.formats.flat_array import FlatArray, in_native_order, raw_array
 from daskops.formats.npy_header import npy_array
+from daskops.formats.raw_file_checks import container_kind, wav_samples
 from daskops.formats.source import opened
 from daskops.io import registry
 from daskops.io.data_files import array_format

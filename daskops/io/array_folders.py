@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from daskops.columns import tree
 from daskops.columns.bridge import to_arrow
-from daskops.columns.numpy_entries import to_numpy
+from daskops.columns.plain_columns import to_numpy
 from daskops.columns.tree import Column, Leaf, List
 from daskops.columns.types import NumpyType
 from daskops.compute import list_components, tensor_split
@@ -29,7 +29,7 @@ from daskops.plan import block_sizes, row_export
 from daskops.plan.column_assembly import of_entries
 from daskops.plan.frame import UNNAMED, Frame
 from daskops.plan.lazy_column import LazyColumn
-from daskops.plan.numeric_columns import as_numbers
+from daskops.plan.number_lists import as_numbers
 from daskops.relational import row_filters
 from daskops.storage import manifest
 from daskops.storage.locations import Location, StorageOptions, locate

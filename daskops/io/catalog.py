@@ -30,7 +30,7 @@ from daskops.filters.bounds import Bounds
 from daskops.filters.filter import Filter, type_at
 from daskops.formats.format import Format
 from daskops.formats.source import Opener, Source, opened
-from daskops.formats.stored.list_columns import only_column
+from daskops.formats.stored.list_candidates import only_column
 from daskops.formats.stored.list_options import ListOptions
 from daskops.formats.stored.stored_column import InFile, StoredColumn
 from daskops.graph.computation import in_parallel

@@ -24,7 +24,7 @@ from daskops.io.registry import (
     leftover_suffix,
     require_not_other,
 )
-from daskops.storage import footers, lakes, manifest
+from daskops.storage import file_identity, lakes, manifest
 from daskops.storage.concurrent_requests import overlapped
 from daskops.storage.locations import Locations, StorageOptions
 from daskops.storage.path_listings import Listing, list_paths
@@ -189,7 +189,7 @@ def _divided(listing: Listing, file: File) -> _Folder:
 
 def _with_standard_nulls(folder: _Folder, file: File) -> _Folder:
     is_in_doubt = any(step.endswith("=NULL") for step in folder.named + folder.found)
-    if not (is_in_doubt and _EARLY_DUCKDB.fullmatch(footers.created_by(file))):
+    if not (is_in_doubt and _EARLY_DUCKDB.fullmatch(file_identity.created_by(file))):
         return folder
     named, found = (
         [re.sub("=NULL$", f"={hive.NULL}", step) for step in steps] for steps in folder[1:]

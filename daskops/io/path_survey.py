@@ -5,7 +5,7 @@ from contextlib import suppress
 from daskops.columns.dotted_paths import find_path
 from daskops.formats.format import Format
 from daskops.formats.source import Source
-from daskops.formats.stored.list_columns import UNTYPED, lists_in_file
+from daskops.formats.stored.list_candidates import UNTYPED, lists_in_file
 from daskops.io import array_files, array_folders, data_files
 from daskops.io.catalog import Catalog, holds_values
 from daskops.storage.locations import Locations, StorageOptions, each_path

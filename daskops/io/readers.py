@@ -12,11 +12,11 @@ from daskops.api.tensor_list import TensorList
 from daskops.filters.filter import Filter, Filters
 from daskops.formats.format import Format
 from daskops.formats.stored.list_options import ListOptions
-from daskops.io import array_folders, data_files, list_choice, npy_folder, scan, zarr_group
+from daskops.io import array_folders, data_files, list_from_table, npy_folder, scan, zarr_group
 from daskops.io.catalog import Catalog, MissingColumns
-from daskops.io.list_choice import ListChoice
+from daskops.io.list_from_table import ListChoice
 from daskops.io.registry import IPC, NPY, PARQUET, ZARR
-from daskops.plan.dataframes import is_dask_dataframe
+from daskops.plan.dask_dataframes import is_dask_dataframe
 from daskops.plan.pandas_tables import is_arrow
 from daskops.storage.locations import Location, Locations, StorageOptions, each_path
 from daskops.storage.path_listings import list_paths
@@ -94,7 +94,7 @@ def _read_list(
     frame = scan.scan_files(
         catalog, choice.names(name), {name: options}, row_filter, size, known_sizes, required=name
     )
-    return TensorList(list_choice.chosen(frame, name, choice))
+    return TensorList(list_from_table.chosen(frame, name, choice))
 
 
 def read_table(
@@ -365,7 +365,7 @@ def from_arrow(
             f"from_arrow takes an object with the Arrow C interface, not {type(data).__name__}; "
             "see tensor_list for arrays and from_dataframe for Dask DataFrames"
         )
-    return TensorList(list_choice.of_arrow(data, choice, size))
+    return TensorList(list_from_table.of_arrow(data, choice, size))
 
 
 def from_dataframe(
@@ -390,8 +390,8 @@ def from_dataframe(
     column, keep, dtype, complex, fill_value, element_shape, ragged_rank, blocksize
         As for `read_parquet`.
     known_sizes
-        True computes the partitions now, to learn their sizes. False computes at most the first
-        ones, for their types, and makes each partition one block.
+        True computes the partitions now, to learn their sizes. False computes only as many as it
+        takes to learn the types, and makes each partition one block.
 
     Examples
     --------
@@ -406,7 +406,7 @@ def from_dataframe(
         raise TypeError(
             f"from_dataframe takes a Dask DataFrame, not {type(frame).__name__}; see from_arrow"
         )
-    return TensorList(list_choice.of_dataframe(frame, choice, size, known_sizes))
+    return TensorList(list_from_table.of_dataframe(frame, choice, size, known_sizes))
 
 
 def read_npy(

@@ -25,7 +25,7 @@ from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.runs import offsets_of
 from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import Blocks, LazyColumn, Recipe, of_stored
-from daskops.plan.numeric_columns import with_options
+from daskops.plan.number_lists import with_options
 from daskops.plan.records import bare_records, with_fields
 from daskops.plan.values_per_block import LevelCounts, ValueCounts
 from daskops.storage.manifest import PARTITION_KEYS

@@ -5,7 +5,7 @@ from functools import partial
 
 from daskops import settings
 from daskops.api.arguments import column_names
-from daskops.api.lazy_frame import frame_of
+from daskops.api.collection_base import frame_of
 from daskops.api.table import Table
 from daskops.api.tensor_list import TensorList
 from daskops.formats.ipc.ipc_writer import ipc_encoder

@@ -37,7 +37,7 @@ from daskops.kernels.block_cuts import cut_rows, in_steps, without_empty
 from daskops.kernels.ndarrays import NDArray, entry_size, require_dense
 from daskops.kernels.runs import offsets_of
 from daskops.plan import block_sizes, memory_columns
-from daskops.plan.dataframes import from_dask_dataframe, is_dask_dataframe
+from daskops.plan.dask_dataframes import from_dask_dataframe, is_dask_dataframe
 from daskops.plan.frame import Frame, lined_up
 from daskops.plan.inputs import as_lazy
 from daskops.plan.lazy_column import LazyColumn, of_arrays
@@ -94,7 +94,7 @@ def _as_value(name: str, value: Any) -> Value:
     if isinstance(value, Frame):
         if not value.columns:
             raise ValueError(f"{_what(name)} is a table with no columns")
-        return Taken(value.partitioning, value.as_column())
+        return Taken(value.partitioning, value.as_one_column())
     if isinstance(value, Mapping):
         require_dense(value)  # one of SciPy's is a dict
         raise TypeError(f"{_what(name)} is a dict; make a table of it with daskops.table()")
@@ -190,7 +190,7 @@ def of_entries(entries: streams.Stream, entry: NumpyType) -> LazyColumn:
     return LazyColumn.of(entry, streams.instant(streams.apply("leaf", _as_leaf, entries)))
 
 
-def as_column(name: str, value: Dense | pa.ChunkedArray, partitioning: Partitioning) -> LazyColumn:
+def of_array(name: str, value: Dense | pa.ChunkedArray, partitioning: Partitioning) -> LazyColumn:
     if isinstance(value, pa.ChunkedArray):
         edges = offsets_of(partitioning.measure()).tolist()
         if len(value) != edges[-1]:
@@ -253,7 +253,7 @@ def with_columns(frame: Frame, arguments: Mapping[str, object], name: str = "the
     added = {
         key: moved[key]
         if isinstance(value, Taken)
-        else _replacing(replaced.get(key), as_column(key, value, lined.partitioning), value)
+        else _replacing(replaced.get(key), of_array(key, value, lined.partitioning), value)
         for key, value in values.items()
     }
     added |= {key: _constant_column(key, one, lined.partitioning) for key, one in entries.items()}

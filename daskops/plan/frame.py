@@ -12,7 +12,7 @@ from daskops.columns.types import ListType, as_computed, depth_of, holds_numbers
 from daskops.graph.alignment import common_partitioning
 from daskops.graph.partitioning import Partitioning, Repartition
 from daskops.plan.lazy_column import LazyColumn
-from daskops.plan.numeric_columns import as_numbers, is_numbers
+from daskops.plan.number_lists import as_numbers, is_numbers
 from daskops.plan.records import bare_records, zipped
 
 UNNAMED = "values"
@@ -45,7 +45,7 @@ class Frame:
         fields = self.records and self.records.fields()
         return bool(fields) and list(self.columns.items()) == list((fields or {}).items())
 
-    def as_column(self) -> LazyColumn:
+    def as_one_column(self) -> LazyColumn:
         """The list, or the whole table, as one column of another."""
         if self.is_list:
             return self.lists
@@ -199,7 +199,7 @@ def records_of_each(frames: Sequence[Frame]) -> list[LazyColumn] | None:
     if len(depths) != 1:
         return None
     if all(frame.is_whole and list(frame.columns) == list(frames[0].columns) for frame in frames):
-        return [frame.as_column() for frame in frames]
+        return [frame.as_one_column() for frame in frames]
     depth = depths.pop()
     bare = []
     for frame in frames:

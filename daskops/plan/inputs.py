@@ -14,7 +14,7 @@ from daskops.graph import streams
 from daskops.graph.entries import Dense, as_numpy
 from daskops.graph.layers import array_graph
 from daskops.kernels.ndarrays import DType, NDArray, Shape, entry_size, read_only, require_dense
-from daskops.plan.dataframes import partitions_of
+from daskops.plan.dask_dataframes import partitions_of
 
 # A smaller mapped array costs less to read than a graph for it would.
 _SMALLEST_LEFT_MAPPED = 2**16

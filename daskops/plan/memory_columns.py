@@ -14,7 +14,7 @@ from daskops.columns.tree import Column, List, Struct
 from daskops.columns.type_inference import type_of
 from daskops.columns.types import ColumnType, ListType
 from daskops.columns.weights import row_bytes
-from daskops.formats.stored.arrow_data import ArrowLists, shape_in, stored_block
+from daskops.formats.stored.in_memory_arrow import ArrowLists, shape_in, stored_block
 from daskops.formats.stored.list_options import ListOptions
 from daskops.formats.stored.stored_rows import StoredBlock, Target, as_column
 from daskops.graph import streams

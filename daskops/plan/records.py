@@ -12,7 +12,7 @@ from daskops.columns.types import ColumnType, StructType, depth_of, item_at, lis
 from daskops.graph import streams
 from daskops.kernels.ragged import Level, united_nulls
 from daskops.plan.lazy_column import Blocks, LazyColumn, Recipe
-from daskops.plan.numeric_columns import as_numbers
+from daskops.plan.number_lists import as_numbers
 
 
 def _bare(column: Column, depth: int, is_null: bool | None) -> Column:

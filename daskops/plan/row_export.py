@@ -10,7 +10,7 @@ from daskops.columns import bridge, tree
 from daskops.columns.arrow.encodings import TooManyCategories, joinable, trimmed, with_wide_indices
 from daskops.columns.arrow.nested_types import conform
 from daskops.columns.null_marks import numbers_in
-from daskops.columns.numpy_entries import numpy_type, to_numpy
+from daskops.columns.plain_columns import numpy_type, to_numpy
 from daskops.columns.tree import Chunk, Column, Leaf
 from daskops.columns.types import NumpyType
 from daskops.graph import selections, streams

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskops.api.lazy_frame import unwrapped
+from daskops.api.collection_base import unwrapped
 from daskops.api.list_ops import tensor_list_split
 from daskops.api.tensor_list import TensorList
 from daskops.plan.inputs import as_lazy

@@ -8,7 +8,7 @@ from typing import Any, Self, TextIO
 from daskops.api import first_rows
 from daskops.api.arguments import at_least
 from daskops.api.cell_text import cells_of_elements
-from daskops.api.lazy_frame import unwrapped
+from daskops.api.collection_base import unwrapped
 from daskops.api.tensor_list import TensorList
 from daskops.graph.cluster import check_environment
 from daskops.kernels.ndarrays import DType, PartialShape

@@ -18,7 +18,7 @@ from daskops.plan import block_sizes
 from daskops.plan.block_sizes import TOLERATED_EXCESS
 from daskops.plan.frame import Frame, is_list
 from daskops.plan.lazy_column import Blocks, LazyColumn
-from daskops.plan.numeric_columns import as_numbers
+from daskops.plan.number_lists import as_numbers
 from daskops.relational.repeats import Copies, Repetition, shares_for, weighed_shares
 
 

@@ -11,7 +11,7 @@ from daskops.columns import tree
 from daskops.columns.origin import Origin
 from daskops.columns.tree import Column, List, Runs
 from daskops.columns.types import ColumnType, ListType
-from daskops.compute.expansions import Items
+from daskops.compute.frames_and_combinations import Items
 from daskops.compute.item_choice import choose_in
 from daskops.compute.lengths import held_to
 from daskops.graph import streams

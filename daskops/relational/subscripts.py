@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 
 from daskops.columns.types import holds_numbers
-from daskops.compute import lengths, list_components, row_operations
+from daskops.compute import lengths, list_components, selections_and_sorts
 from daskops.compute.item_choice import calling, choose_in, choosing_once
 from daskops.compute.list_calls import apply, apply_to_list, require_same_totals
 from daskops.compute.operation import Call, derive, needs_one_level
@@ -29,7 +29,7 @@ def choose_rows(frame: Frame, key: object) -> Frame:
     if isinstance(key, slice):
         return (
             frame
-            if row_operations.is_everything(key)
+            if selections_and_sorts.is_everything(key)
             else frame.moved(selections.by_slice(partitioning, key))
         )
     array = as_dense(key)
@@ -53,8 +53,8 @@ def _beside(frame: Frame, other: Frame, what: str) -> tuple[Frame, LazyColumn]:
 
 
 def _masked(frame: Frame, mask_frame: Frame) -> Frame:
-    row_operations.check_mask(mask_frame.list_type)
-    call = Call(row_operations.MASK, depth=mask_frame.list_type.ragged_rank)
+    selections_and_sorts.check_mask(mask_frame.list_type)
+    call = Call(selections_and_sorts.MASK, depth=mask_frame.list_type.ragged_rank)
     if frame.is_list and frame.list_type.ragged_rank == call.depth:
         return apply_to_list(call, frame, mask_frame)
     frame, mask = _beside(frame, mask_frame, "the mask")
@@ -70,9 +70,9 @@ def _masked(frame: Frame, mask_frame: Frame) -> Frame:
 
 
 def _sliced(frame: Frame, window: slice) -> Frame:
-    if row_operations.is_everything(window):
+    if selections_and_sorts.is_everything(window):
         return frame
-    call, bounds = row_operations.slicing(window)
+    call, bounds = selections_and_sorts.slicing(window)
     return choose_in(frame, calling(call, *(bound.cut_as(frame.partitioning) for bound in bounds)))
 
 
@@ -81,9 +81,11 @@ def take_along_axis(frame: Frame, indices: object, empty: object) -> Frame | Ent
         raise needs_one_level("take_along_axis")
     if isinstance(indices, Frame):
         return apply(
-            row_operations.taking_many(frame.list_type, indices.list_type, empty), frame, indices
+            selections_and_sorts.taking_many(frame.list_type, indices.list_type, empty),
+            frame,
+            indices,
         )
-    call, operands = row_operations.taking_one(frame.list_type, indices, empty)
+    call, operands = selections_and_sorts.taking_one(frame.list_type, indices, empty)
     return apply(call, frame, *operands)
 
 
@@ -99,8 +101,8 @@ def _expand(key: tuple[Any, ...], ndim: int) -> tuple[Any, ...]:
 
 def _below_first_level(frame: Frame, key: list[Any]) -> Frame:
     """Index the axes that follow the first ragged one."""
-    if frame.list_type.ragged_rank == 1 or all(map(row_operations.is_everything, key)):
-        return row_operations.by_inner_key(frame, tuple(key))
+    if frame.list_type.ragged_rank == 1 or all(map(selections_and_sorts.is_everything, key)):
+        return selections_and_sorts.by_inner_key(frame, tuple(key))
     return list_components.with_values(
         frame, list_item(list_components.sublists(frame), (slice(None), *key))
     )
@@ -152,13 +154,13 @@ def take_in_table(frame: Frame, indices: object, empty: object) -> Frame:
         column = lengths.held_to(column, name, shared, next(iter(lists)))
         if positions is not None:
             return derive(
-                row_operations.taking_many(column.list_type, positions.list_type, empty),
+                selections_and_sorts.taking_many(column.list_type, positions.list_type, empty),
                 column,
                 positions,
             )
         if holds_numbers(column.type) and column.list_type.ragged_rank > 1:
             raise needs_one_level("taking one index a row")
-        call, operands = row_operations.taking_one(column.list_type, indices, empty)
+        call, operands = selections_and_sorts.taking_one(column.list_type, indices, empty)
         return derive(call, column, *(operand.cut_as(frame.partitioning) for operand in operands))
 
     is_plain = positions is not None and empty is None and not positions.list_type.inner

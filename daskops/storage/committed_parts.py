@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from daskops.storage import footers, manifest
+from daskops.storage import file_identity, manifest
 from daskops.storage.manifest import Manifest
 from daskops.storage.store import File, Store
 
@@ -28,7 +28,7 @@ def declared_in(file: File) -> dict[str, Details]:
     *_, folder, name = "", *file.store.steps(file.path)
     if not (_is_partition(folder) and manifest.PART.fullmatch(name)):
         return {}
-    keys = footers.schema_metadata(file).get(manifest.PARTITION_KEYS)
+    keys = file_identity.schema_metadata(file).get(manifest.PARTITION_KEYS)
     return {} if keys is None else {file.label: {"keys": keys, "order": []}}
 
 

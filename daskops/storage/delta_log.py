@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskops.storage.concurrent_requests import overlapped
-from daskops.storage.footers import as_file_object
+from daskops.storage.file_identity import as_file_object
 from daskops.storage.store import Store
 
 FOLDER = "_delta_log"

@@ -8,8 +8,8 @@ import pytest
 
 from daskops.columns import bridge, tree
 from daskops.columns.null_marks import numbers_in
-from daskops.columns.numpy_entries import to_numpy
 from daskops.columns.origin import Origin, SourceRows
+from daskops.columns.plain_columns import to_numpy
 from daskops.columns.type_inference import type_of
 
 

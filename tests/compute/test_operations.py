@@ -236,7 +236,7 @@ def test_every_operation_has_a_case(data):
 
 
 def test_a_wrong_kernel_is_noticed():
-    from daskops.compute.row_operations import SORT
+    from daskops.compute.selections_and_sorts import SORT
 
     wrong = operation.Call(replace(SORT, kernel=lambda block, **_: block), {"descending": False})
     with pytest.raises(AssertionError):

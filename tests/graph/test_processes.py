@@ -84,27 +84,32 @@ def test_a_forked_child_can_start_processes_of_its_own(here):
     assert printed == [str(sum(range(10_000)))]
 
 
-def test_nothing_changes_for_code_that_does_not_use_daskops(here):
+def test_no_callback_outlasts_the_graphs_that_need_it(here):
     printed = run(
         """
         import gc
-        from concurrent.futures import ThreadPoolExecutor
         from dask.callbacks import Callback
 
         ids = table.shuffle(0)["id"]
         (ids - ids.mean()).max().compute()
         del ids
         gc.collect()
-        print(len(Callback.active), flush=True)
-        total = table["id"].sum()
-        with dask.config.set(pool=(pool := ThreadPoolExecutor(1))):
-            total.compute()
-            in_child(lambda: dask.config.get("pool") is pool)
-            in_child(lambda: dask.compute(total)[0])
-        in_child(lambda: dask.compute(table)[0].num_rows)
+        print(len(Callback.active))
         """
     )
-    assert printed == ["0", "True", str(sum(range(10_000))), "10000"]
+    assert printed == ["0"]
+
+
+def test_a_forked_child_computes_rows_inside_dasks_own_collections(here):
+    printed = run(
+        """
+        table["id"].max().compute()
+        in_child(dask.delayed(lambda: table.compute().num_rows)().compute)
+        frame = table.to_dask_dataframe()
+        in_child(lambda: len(frame.compute()))
+        """
+    )
+    assert printed == ["10000", "10000"]
 
 
 def test_rows_of_a_killed_process_are_removed_and_those_of_a_live_one_stay(here):

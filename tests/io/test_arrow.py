@@ -302,6 +302,26 @@ def test_a_kept_column_of_objects_takes_its_type_from_all_partitions():
     assert computed(rows.column("k")).tolist() == [1, 2, 2.5, 3]
 
 
+def test_dtype_reconciles_a_field_whatever_the_fields_beside_it_hold():
+    frame = object_frame(s=[{"a": 1, "b": [2]}, {"a": "q", "b": [2.5]}])
+    assert_rows(do.from_dataframe(frame, "s.b", dtype="f8"), arrays([[2], [2.5]], "f8"))
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*did not provide metadata")
+def test_the_partitions_count_where_dasks_meta_guesses():
+    frame = dd.from_pandas(pd.DataFrame({"text": ["1 2", "3"], "n": [1, 2]}), 2)
+    frame = frame.assign(
+        x=frame["text"].map(lambda text: list(map(int, text.split())), meta=("x", "i8")),
+        size=frame["text"].map({"1 2": 2, "3": 1}),
+        half=frame["n"].map(lambda n: n if n == 1 else n + 0.5),
+    )
+    table = do.from_dataframe(frame, "x", keep=["size", "half"]).to_table().compute()
+    assert table.to_pydict() == {"x": [[1, 2], [3]], "size": [2, 1], "half": [1, 2.5]}
+    assert table["size"].type == pa.int64()
+    grouped = frame.groupby("text")["n"].apply(list, meta=("n", object))
+    assert sorted(do.from_dataframe(grouped, keep="text").column("text").compute()) == ["1 2", "3"]
+
+
 def test_a_dataframe_whose_lists_became_text_says_why():
     with pytest.raises(TypeError, match="convert-string"):
         do.from_dataframe(dd.from_pandas(pd.DataFrame({"x": [[1], [2]]}), 1), "x")

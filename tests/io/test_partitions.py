@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import daskops as do
-from daskops.storage import footers
+from daskops.storage import file_identity
 from daskops.storage.disk import Disk
 from daskops.storage.remote_output import RemoteOutput
 from tests.helpers import DATA, in_blocks
@@ -399,7 +399,7 @@ def test_null_is_text_unless_an_early_duckdb_wrote_it(here, monkeypatch):
         ("DuckDB version v1.4.1 (build b390a7c376)", None),
         ("DuckDB version v1.10.0 (build b390a7c376)", "NULL"),
     ]:
-        monkeypatch.setattr(footers, "created_by", lambda file, writer=writer: writer)
+        monkeypatch.setattr(file_identity, "created_by", lambda file, writer=writer: writer)
         assert by_id(do.read_table("pyarrow").compute())[0]["word"] == word
 
 

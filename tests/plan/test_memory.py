@@ -14,10 +14,10 @@ from dask.sizeof import sizeof
 import daskops as do
 from daskops import settings
 from daskops.columns.arrow import equality
-from daskops.compute import row_operations
+from daskops.compute import selections_and_sorts
 from daskops.graph import streams
 from daskops.graph.computation import collect
-from daskops.kernels import memory, pieces
+from daskops.kernels import memory, row_batches
 from tests.helpers import assert_rows, list_array, random_rows
 
 BLOCKSIZE = 2**14
@@ -66,14 +66,14 @@ def test_a_list_that_was_cut_finer_lines_up_with_the_one_before():
 
 def test_a_kernel_that_lists_positions_gets_a_part_of_a_block(monkeypatch):
     name = "STRIDED_SLICE"
-    operation, sizes = getattr(row_operations, name), []
+    operation, sizes = getattr(selections_and_sorts, name), []
 
     def kernel(block, *others, **options):
         sizes.append(len(block.values))
         return operation.kernel(block, *others, **options)
 
     kernel.__dask_tokenize__ = lambda: name
-    monkeypatch.setattr(row_operations, name, replace(operation, kernel=kernel))
+    monkeypatch.setattr(selections_and_sorts, name, replace(operation, kernel=kernel))
     small_integers(2**20, count=10_000)[:, ::-1].max().compute()
     assert sum(sizes) == 10**6 and 8 * max(sizes) <= 2**20
 
@@ -81,7 +81,7 @@ def test_a_kernel_that_lists_positions_gets_a_part_of_a_block(monkeypatch):
 def test_pieces_give_what_whole_blocks_do(monkeypatch):
     elements = random_rows(np.random.default_rng(0), 300, "int8", longest=40, nulls=0.1)
     rows, starts = do.tensor_list(elements), np.arange(300) % 3
-    monkeypatch.setattr(pieces, "_SMALLEST_PIECE", 64)
+    monkeypatch.setattr(row_batches, "_SMALLEST_PIECE", 64)
 
     def each(function):
         return [None if row is None else function(row) for row in elements]
@@ -97,7 +97,7 @@ def test_pieces_give_what_whole_blocks_do(monkeypatch):
 
 
 def test_a_fault_in_a_piece_names_the_row_of_the_list(monkeypatch):
-    monkeypatch.setattr(pieces, "_SMALLEST_PIECE", 64)
+    monkeypatch.setattr(row_batches, "_SMALLEST_PIECE", 64)
     rows = do.tensor_list([[1]] * 250 + [[]], dtype="int8")
     with pytest.raises(IndexError, match="row 250,"):
         rows[:, 0].compute()

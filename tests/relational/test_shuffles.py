@@ -37,7 +37,7 @@ from daskops.graph.partitioning import Partitioning
 from daskops.graph.spill import _make_folder, new_folder
 from daskops.plan import memory_columns
 from daskops.plan.frame import Frame
-from daskops.relational import duplicates, permutations, sort_order
+from daskops.relational import duplicates, permutations, sorts_and_groups
 from examples import sample_data, token_corpus
 from tests.helpers import TaskLog, assert_rows, cut, examples, random_rows
 from tests.servers import wait_until
@@ -596,13 +596,13 @@ def test_null_and_zero_do_not_hash_alike(zero):
 def test_long_keys_are_sampled_by_their_starts(shared_start, monkeypatch):
     texts = [shared_start + np.random.default_rng(i).bytes(2**15).hex() for i in range(64)]
     sampled = []
-    sample = sort_order._sample
+    sample = sorts_and_groups._sample
 
     def noted(*arguments, **options):
         sampled.append(sample(*arguments, **options))
         return sampled[-1]
 
-    monkeypatch.setattr(sort_order, "_sample", noted)
+    monkeypatch.setattr(sorts_and_groups, "_sample", noted)
     found = do.table(pa.table({"text": texts}), blocksize=2**19).sort_by("text").compute()["text"]
     assert found.to_pylist() == sorted(texts)
     assert max(map(len, found.chunks)) <= 16

@@ -18,8 +18,8 @@ from daskops.compute.operation import Call, Lengths, Operation, unchanged
 from daskops.graph.entries import inner_shape
 from daskops.kernels import lookups, row_moves, sorts
 from daskops.kernels.ndarrays import DType, NDArray, Shape, wide_enough
-from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
+from daskops.kernels.row_batches import Scratch
 from daskops.plan.frame import Frame
 from daskops.plan.inputs import as_dense
 

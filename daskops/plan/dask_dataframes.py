@@ -1,6 +1,6 @@
 """Between frames and Dask DataFrames, lazily, a partition for a block."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,12 +10,19 @@ from dask.task_spec import Alias
 
 from daskops.columns import tree
 from daskops.columns.arrow.encodings import joinable
-from daskops.columns.arrow.nested_types import conform, has_values, leaves_of, storage_type
-from daskops.columns.errors import naming, naming_misfits
+from daskops.columns.arrow.nested_types import (
+    array_at,
+    conform,
+    has_values,
+    leaves_of,
+    storage_type,
+)
+from daskops.columns.dotted_paths import find_path
+from daskops.columns.errors import UnknownColumn, naming, naming_misfits
 from daskops.columns.lossless.python_values import to_array
 from daskops.columns.type_inference import type_of, unify_fields
 from daskops.columns.types import ColumnType
-from daskops.formats.stored.arrow_data import ArrowLists, shape_in, stored_block
+from daskops.formats.stored.in_memory_arrow import ArrowLists, shape_in, stored_block
 from daskops.formats.stored.list_options import ListOptions
 from daskops.formats.stored.stored_rows import StoredBlock
 from daskops.graph import streams
@@ -29,7 +36,7 @@ from daskops.kernels.ndarrays import PartialShape
 from daskops.plan import row_export
 from daskops.plan.frame import UNNAMED, Frame
 from daskops.plan.lazy_column import Blocks, LazyColumn, Recipe, of_arrays, of_stored
-from daskops.plan.pandas_tables import with_index_as_columns
+from daskops.plan.pandas_tables import is_within, with_index_as_columns
 
 
 def is_dask_dataframe(value: object) -> bool:
@@ -107,23 +114,22 @@ class _Seen(NamedTuple):
     has_values: bool
 
 
-def _glance(number: int, partition: Any, shown: Mapping[object, Any]) -> dict[object, _Seen]:
-    """The types that Dask's meta does not show. A partition without rows may have any."""
+def _glance(number: int, partition: Any, known: Collection[object]) -> dict[object, _Seen]:
+    """The types that are not `known`. A partition without rows may have any."""
     columns = _as_columns(number, partition)
-    labels = [label for label in columns if len(columns) and shown.get(label) is None]
+    labels = [label for label in columns if len(columns) and label not in known]
     arrays = {label: _column(number, columns, label) for label in labels}
     return {label: _Seen(array.type, has_values(array)) for label, array in arrays.items()}
 
 
 def _found_types(
-    partitions: Stream, shown: Mapping[object, Any], looks_at_all: bool
+    partitions: Stream, shown: Mapping[object, Any], doubted: Set[object], looks_at_all: bool
 ) -> dict[object, pa.DataType]:
-    """Partitions are computed until every column has a type. They may show an index too.
+    """Partitions are computed until the `doubted` columns have types. They may show an index too.
 
     Lists with no values may be of any type, so those count only if a column has no others.
     """
-    blocks = range(partitions.count)
-    glances = streams.apply("types", _glance, partitions, each=blocks, shown=shown)
+    glances = _each("types", _glance, partitions, known=[n for n in shown if n not in doubted])
     fields: dict[object, pa.Field] = {}
     filled: set[object] = set()
     for block, types in enumerate(collect(glances) if looks_at_all else one_by_one(glances)):
@@ -150,10 +156,23 @@ def _shape_in(number: int, array: pa.Array, lists: pa.Field, complex: bool | Non
         return shape_in(array, lists, complex)
 
 
+def _field_in(number: int, array: pa.Array, column: str, name: str) -> pa.Array:
+    """What a dotted name means in one partition's array of a column."""
+    path = find_path(pa.schema([(column, array.type)]), name)
+    if path is None:
+        raise UnknownColumn(f"partition {number} has no column {name!r}")
+    return array_at(array, path[1:])
+
+
 def _stored(number: int, array: pa.Array, lists: ArrowLists) -> StoredBlock:
     label, name = f"partition {number}", lists.field.name
     rows = stored_block(pa.chunked_array([array]), label, name, 0, len(array))
     return replace(lists.stored(rows), first_row=None)
+
+
+def _each(step: str, function: Any, source: Stream, /, **options: Any) -> Stream:
+    """A function of each partition's number and block."""
+    return streams.apply(step, function, source, each=range(source.count), **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,35 +183,42 @@ class _PartitionColumn(Recipe):
     label: object
     stored: pa.Field
 
-    def _each(self, label: str, function: Any, source: Stream, /, **options: Any) -> Stream:
-        return streams.apply(label, function, source, each=range(source.count), **options)
-
     def type(self, *types: ColumnType) -> ColumnType:
         return type_of(self.stored)
 
     def blocks(self, *blocks: Blocks) -> Blocks:
-        arrays = self._each("column", _column, self.frames, label=self.label, field=self.stored)
+        arrays = _each("column", _column, self.frames, label=self.label, field=self.stored)
         return of_arrays(arrays, self.stored).blocks
 
-    def with_options(self, options: ListOptions) -> LazyColumn:
-        """Each partition is taken in its own type, so that ``dtype=`` can reconcile them."""
-        arrays = self._each("column", _column, self.frames, label=self.label)
-        shapes = self._each(
-            "observe", _shape_in, arrays, lists=self.stored, complex=options.complex
-        )
 
-        def observe() -> PartialShape | None:
-            return next(filter(None, one_by_one(shapes)), None)
+def lists_in(table: Frame, name: str, options: ListOptions) -> LazyColumn:
+    """A column of `from_dask_dataframe`, or a field inside one, as a reader's options ask.
 
-        lists = ArrowLists.of("the first partitions", self.stored, options, observe)
-        stored = self._each("partition", _stored, arrays, lists=lists)
-        return LazyColumn.of(lists.target.type, of_stored(stored, lists.target, stored))
+    Each partition is taken in its own type, so that ``dtype=`` can reconcile them.
+    """
+    field = table.find(name).arrow_field(name)
+    column = name if name in table.columns else next(n for n in table.columns if is_within(name, n))
+    recipe = table.columns[column].recipe
+    assert isinstance(recipe, _PartitionColumn)
+    whole = _each("column", _column, recipe.frames, label=recipe.label)
+    arrays = _each("field", _field_in, whole, column=column, name=name)
+
+    def observe() -> PartialShape | None:
+        shapes = _each("observe", _shape_in, arrays, lists=field, complex=options.complex)
+        return next(filter(None, one_by_one(shapes)), None)
+
+    lists = ArrowLists.of("the first partitions", field, options, observe)
+    stored = _each("partition", _stored, arrays, lists=lists)
+    return LazyColumn.of(lists.target.type, of_stored(stored, lists.target, stored))
 
 
-def from_dask_dataframe(frame: Any, blocksize: int, surveyed: Collection[str] = ()) -> Frame:
+def from_dask_dataframe(
+    frame: Any, blocksize: int, trusts_meta: bool = True, surveyed: Collection[str] = ()
+) -> Frame:
     """The levels of an index that has a name become columns.
 
-    A column of objects takes its type from the first partitions, or if it is `surveyed` from all.
+    Objects take their type from the first partitions, and unless it `trusts_meta`, so does every
+    other column. Those of them that are `surveyed` take it from all the partitions.
     """
     from dask.dataframe.utils import make_meta
 
@@ -203,11 +229,19 @@ def from_dask_dataframe(frame: Any, blocksize: int, surveyed: Collection[str] = 
     if not names or len(set(names)) < len(names):
         raise ValueError(f"a table needs columns with different names, not {names}")
     partitions = partitions_of(frame)
-    blocks = range(partitions.count)
-    types = {label: _shown_type(series) for label, series in meta.items()}
-    if unknown := {str(label) for label, arrow_type in types.items() if arrow_type is None}:
-        types = _found_types(partitions, types, looks_at_all=not unknown.isdisjoint(surveyed))
-    frames = streams.apply("columns", _as_columns, partitions, each=blocks, labels=tuple(types))
+    types = shown = {label: _shown_type(series) for label, series in meta.items()}
+    if doubted := {label for label in shown if shown[label] is None or not trusts_meta}:
+        types = _found_types(partitions, shown, doubted, looks_at_all=False)
+    # An Arrow dtype that the first partitions bear out is that of all, and stays as it is.
+    confirmed = {
+        label: arrow_type
+        for label, arrow_type in shown.items()
+        if hasattr(meta[label].dtype, "pyarrow_dtype") and types[label] == joinable(arrow_type)
+    }
+    types |= confirmed
+    if doubted := {label for label in doubted - confirmed.keys() if str(label) in surveyed}:
+        types = _found_types(partitions, types, doubted, looks_at_all=True)
+    frames = _each("columns", _as_columns, partitions, labels=tuple(types))
     columns = {
         str(label): LazyColumn(_PartitionColumn(frames, label, pa.field(str(label), arrow_type)))
         for label, arrow_type in types.items()

@@ -10,7 +10,7 @@ from daskops.columns import bridge, tree
 from daskops.columns.tree import Column
 from daskops.columns.type_inference import stored_as
 from daskops.columns.types import ArrowType, ColumnType, holds_numbers, innermost
-from daskops.formats.stored.arrow_data import ArrowLists, holds_lists_of_numbers, shape_in
+from daskops.formats.stored.in_memory_arrow import ArrowLists, holds_lists_of_numbers, shape_in
 from daskops.formats.stored.list_options import ListOptions
 from daskops.graph import streams
 from daskops.graph.block_getter import one_by_one

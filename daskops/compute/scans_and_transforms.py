@@ -9,8 +9,8 @@ from daskops.columns.types import NumpyType
 from daskops.compute.operation import Lengths, Operation
 from daskops.kernels import row_moves, scans, signals
 from daskops.kernels.ndarrays import DType, NDArray
-from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
+from daskops.kernels.row_batches import Scratch
 
 
 def _define_accumulate(row: NDArray, ufunc: np.ufunc, dtype: DType) -> NDArray:

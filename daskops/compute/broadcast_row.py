@@ -10,8 +10,8 @@ from daskops.compute.list_calls import apply_to_list
 from daskops.compute.operation import Call, Lengths, Operation
 from daskops.graph.entries import as_numpy
 from daskops.kernels.ndarrays import NDArray
-from daskops.kernels.pieces import Scratch
 from daskops.kernels.ragged import Ragged
+from daskops.kernels.row_batches import Scratch
 from daskops.kernels.row_moves import local_index
 from daskops.plan.frame import Frame
 

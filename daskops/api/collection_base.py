@@ -21,7 +21,7 @@ from daskops.graph.streams import Stream
 from daskops.plan import block_sizes, column_assembly, row_export
 from daskops.plan.frame import Frame
 from daskops.plan.pickle_order import nodes_behind
-from daskops.relational import duplicates, permutations, row_windows, sort_order
+from daskops.relational import duplicates, permutations, row_windows, sorts_and_groups
 
 # The public classes, by the name of what they wrap. Their modules import this one.
 PUBLIC_CLASSES: dict[str, Callable[[Any], Any]] = {}
@@ -71,10 +71,10 @@ class LazyFrame:
         >>> t.with_columns(n=t["x"].lengths)[["id", "n"]].compute().to_pydict()
         {'id': [2, 1], 'n': [2, 1]}
         """
-        columns = {name: self._as_column(name, value) for name, value in arrays.items()}
+        columns = {name: self._column_value(name, value) for name, value in arrays.items()}
         return type(self)(column_assembly.with_columns(self._frame, columns))
 
-    def _as_column(self, name: str, value: Any) -> Any:
+    def _column_value(self, name: str, value: Any) -> Any:
         return column_assembly.constant_or(as_column_value(value))
 
     def windows(self, size: int, step: int | None = None) -> Self:
@@ -147,11 +147,11 @@ class LazyFrame:
             names, descending = [name for name, _ in pairs], [_ORDERS[way] for _, way in pairs]
         if isinstance(names, list | tuple) and names and isinstance(names[0], str):
             columns = {name: self._frame.find(name) for name in names}
-            return type(self)(sort_order.sort_by(self._frame, columns, descending))
+            return type(self)(sorts_and_groups.sort_by(self._frame, columns, descending))
         name = unused_name("sort key", self._frame.columns)
         rows = column_assembly.with_columns(self._frame, {name: as_column_value(key)})
         others = rows.with_kept({kept: rows.columns[kept] for kept in self.columns})
-        return type(self)(sort_order.sort_by(others, {name: rows.columns[name]}, descending))
+        return type(self)(sorts_and_groups.sort_by(others, {name: rows.columns[name]}, descending))
 
     def drop_duplicates(self, columns: Iterable[str] | str | None = None) -> Self:
         """The first of each set of equal rows, in their order. Which those are is computed now.

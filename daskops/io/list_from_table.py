@@ -8,13 +8,13 @@ import pyarrow as pa
 from daskops.columns.arrow.nested_types import array_at, conform, field_at, is_text
 from daskops.columns.dotted_paths import dotted_names, find_path, no_such_column
 from daskops.columns.errors import UnknownColumn, UnusableType, naming
-from daskops.formats.stored.list_columns import only_column
+from daskops.formats.stored.list_candidates import only_column
 from daskops.formats.stored.list_options import ListOptions
 from daskops.graph import streams
 from daskops.graph.block_getter import one_by_one
-from daskops.plan import block_sizes, dataframes, memory_columns
+from daskops.plan import block_sizes, dask_dataframes, memory_columns
 from daskops.plan.frame import UNNAMED, Frame
-from daskops.plan.numeric_columns import converted, with_options
+from daskops.plan.number_lists import with_options
 from daskops.plan.pandas_tables import as_table, is_within
 
 
@@ -69,35 +69,38 @@ def _name_in_partition(partition: Any, choice: ListChoice) -> str:
 
 
 def _only(frame: Any, names: list[str]) -> Any:
-    """The columns and the index, as far as some dotted names need them."""
-    from dask.dataframe.utils import make_meta
-
-    levels = [level for level in make_meta(frame).index.names if level is not None]
-    for name in names:
-        if not any(is_within(name, label) for label in [*frame.columns, *levels]):
-            raise UnknownColumn(no_such_column(name, map(str, [*levels, *frame.columns])))
-    needed = frame[[label for label in frame.columns if any(is_within(n, label) for n in names)]]
-    return needed if any(str(level) in names for level in levels) else needed.reset_index(drop=True)
+    """The columns that some dotted names need, and the index if they may name that."""
+    needed = [label for label in frame.columns if any(is_within(name, label) for name in names)]
+    is_covered = [any(is_within(name, label) for label in needed) for name in names]
+    if not is_covered[0]:
+        raise UnknownColumn(no_such_column(names[0], map(str, frame.columns)))
+    return frame[needed].reset_index(drop=True) if all(is_covered) else frame[needed]
 
 
 def of_dataframe(frame: Any, choice: ListChoice, blocksize: int, known_sizes: bool) -> Frame:
     if frame.ndim == 1:
         frame = frame.to_frame(UNNAMED if frame.name is None else frame.name)
     if (name := choice.column) is None:
-        partitions = dataframes.partitions_of(frame)
+        partitions = dask_dataframes.partitions_of(frame)
         name = next(
             one_by_one(streams.apply("name", _name_in_partition, partitions, choice=choice))
         )
     needed = _only(frame, choice.names(name))
     kept = [str(n) for n in needed.columns if any(is_within(kept, n) for kept in choice.keep)]
-    table = dataframes.from_dask_dataframe(needed, blocksize, kept if known_sizes else ())
+    table = dask_dataframes.from_dask_dataframe(
+        needed, blocksize, trusts_meta=False, surveyed=kept if known_sizes else ()
+    )
     column = table.find(name)
     if is_text(column.arrow_field().type):
         raise UnusableType(
             f"the column {name!r} is text, not lists; Dask turns object columns into text unless "
             "the DataFrame is made under dask.config.set({'dataframe.convert-string': False})"
         )
-    lists = converted(column, choice.options)
+    lists = dask_dataframes.lists_in(table, name, choice.options)
+    for kept_name in choice.keep:
+        if not any(is_within(kept_name, label) for label in table.columns):
+            problem = no_such_column(kept_name, map(str, frame.columns))
+            raise UnknownColumn(f"{problem}, according to Dask's meta")
     rows = table.as_list(lists, name, {kept: table.find(kept) for kept in choice.keep})
     if not known_sizes:
         return rows

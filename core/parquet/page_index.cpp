@@ -1,4 +1,4 @@
-#include "parquet/index.hpp"
+#include "parquet/page_index.hpp"
 
 #include "parquet/levels.hpp"
 
