@@ -21,7 +21,8 @@ from daskops.graph.streams import Stream
 from daskops.plan import block_sizes, column_assembly, row_export
 from daskops.plan.frame import Frame
 from daskops.plan.pickle_order import nodes_behind
-from daskops.relational import duplicates, permutations, row_windows, sorts_and_groups
+from daskops.relational import duplicates, permutations, row_windows
+from daskops.relational.sorts_and_groups import Sort
 
 # The public classes, by the name of what they wrap. Their modules import this one.
 PUBLIC_CLASSES: dict[str, Callable[[Any], Any]] = {}
@@ -39,16 +40,31 @@ class LazyFrame:
         if holds is not None:
             PUBLIC_CLASSES[holds] = cls
 
-    def __init__(self, rows: Frame) -> None:
-        if not isinstance(rows, Frame):
+    def __init__(self, rows: Frame | Sort) -> None:
+        if not isinstance(rows, Frame | Sort):
             raise TypeError(f"make a {type(self).__name__} with {self._made_by} or a reader")
         check_environment()
-        self._frame = rows
+        self._rows = rows
+
+    @property
+    def _frame(self) -> Frame:
+        if isinstance(rows := self._rows, Sort):
+            rows = self._rows = rows.whole()
+        return rows
+
+    @property
+    def _in_any_order(self) -> Frame:
+        return rows.rows if isinstance(rows := self._rows, Sort) else rows
+
+    def _start(self, count: int) -> tuple[Frame, int]:
+        """A frame that begins with the first rows, and their number, once that is checked."""
+        count, rows = at_least(count, 0, "n"), self._rows
+        return rows.start(count) if isinstance(rows, Sort) else rows, count
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The names of the columns; for a list, of the kept ones."""
-        return tuple(self._frame.kept)
+        return tuple(self._in_any_order.kept)
 
     def with_columns(self, /, **arrays: Any) -> Self:
         """Add columns, or replace those of the same names.
@@ -121,7 +137,8 @@ class LazyFrame:
     def sort_by(self, key: Any, descending: bool | Sequence[bool] = False) -> Self:
         """Sort the rows. Those with equal keys keep their order.
 
-        Null and NaN come last in either direction. The keys are computed now, to cut the blocks.
+        Null and NaN come last in either direction. `head` and `show` of the result take one pass,
+        and move no rows. Any other use first computes the keys, to cut the blocks.
 
         Parameters
         ----------
@@ -147,11 +164,11 @@ class LazyFrame:
             names, descending = [name for name, _ in pairs], [_ORDERS[way] for _, way in pairs]
         if isinstance(names, list | tuple) and names and isinstance(names[0], str):
             columns = {name: self._frame.find(name) for name in names}
-            return type(self)(sorts_and_groups.sort_by(self._frame, columns, descending))
+            return type(self)(Sort(self._frame, columns, descending))
         name = unused_name("sort key", self._frame.columns)
         rows = column_assembly.with_columns(self._frame, {name: as_column_value(key)})
         others = rows.with_kept({kept: rows.columns[kept] for kept in self.columns})
-        return type(self)(sorts_and_groups.sort_by(others, {name: rows.columns[name]}, descending))
+        return type(self)(Sort(others, {name: rows.columns[name]}, descending))
 
     def drop_duplicates(self, columns: Iterable[str] | str | None = None) -> Self:
         """The first of each set of equal rows, in their order. Which those are is computed now.
@@ -235,7 +252,7 @@ class LazyFrame:
           0  7   [50.5, 20]
           1  8   null
         """
-        print(first_rows.first_rows_as_text(self._frame, at_least(n, 0, "n"), vertical), file=file)
+        print(first_rows.first_rows_as_text(*self._start(n), vertical), file=file)
 
     def __len__(self) -> int:
         return sum(self._frame.partitioning.measure())

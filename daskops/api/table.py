@@ -49,7 +49,7 @@ class Table(LazyFrame, holds="table"):
     @property
     def schema(self) -> pa.Schema:
         """The Arrow types with which it is computed or written."""
-        return row_export.schema_of(self._frame)
+        return row_export.schema_of(self._in_any_order)
 
     @property
     def lengths(self) -> da.Array:
@@ -165,15 +165,19 @@ class Table(LazyFrame, holds="table"):
             raise TypeError("filter takes an expression or tuples; for a mask, use table[mask]")
         return Table(self._frame.moved(row_filters.passing(self._frame, Filter(expression))))
 
-    def explode(self, columns: Iterable[str] | str | None = None) -> "Table":
+    def explode(
+        self, columns: Iterable[str] | str | None = None, *, keep_empty: bool = False
+    ) -> "Table":
         """A row for each item of some list columns, with the other columns repeated.
 
-        An empty or null list gives no row. `group_rows` undoes it.
+        `group_rows` undoes it.
 
         Parameters
         ----------
         columns
             The list columns, by default all. Their lengths must agree.
+        keep_empty
+            Give an empty or null list one row, with a null. By default it gives none.
 
         Examples
         --------
@@ -181,7 +185,7 @@ class Table(LazyFrame, holds="table"):
         {'id': [1, 1], 'x': [0.5, 1.5]}
         """
         names = None if columns is None else self._named(columns, "columns")
-        return Table(explosion.explode(self._frame, names))
+        return Table(explosion.explode(self._frame, names, bool(keep_empty)))
 
     def join(
         self, other: Any, on: Iterable[str] | str, how: How = "inner", suffix: str = "_right"
@@ -298,7 +302,7 @@ class Table(LazyFrame, holds="table"):
         >>> t.head(1).to_pydict()
         {'id': [2], 'x': [[0.5, 1.5]]}
         """
-        return row_export.to_arrow(self._frame, at_least(n, 0, "n"))
+        return row_export.to_arrow(*self._start(n))
 
     def compute(self) -> pa.Table:
         """Compute every row, as a ``pyarrow.Table`` in memory.

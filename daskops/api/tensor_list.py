@@ -12,7 +12,6 @@ from numpy.typing import DTypeLike
 from daskops.api.arguments import (
     ShapeLike,
     as_dtype,
-    at_least,
     optional_dtype,
     partial_shape,
     promised_rows,
@@ -230,7 +229,7 @@ class TensorList(LazyFrame, NDArrayOperatorsMixin, holds="list"):
         >>> rows.head(1)
         [array([3, 1])]
         """
-        return row_export.to_list(self._frame, at_least(n, 0, "n"))
+        return row_export.to_list(*self._start(n))
 
     def sort(self, *, descending: bool = False) -> "TensorList":
         """Sort each row along the ragged axis. It is stable, and NaN is last in either order.

@@ -77,7 +77,7 @@ class Handle(TensorList):
         return handle
 
     @cached_property
-    def _frame(self) -> Frame:  # type: ignore[override]
+    def _rows(self) -> Frame:  # type: ignore[override]
         shape = self._contents.common_shape()
         if shape == ():
             raise ValueError(

@@ -19,7 +19,14 @@ from daskops.plan.block_sizes import TOLERATED_EXCESS
 from daskops.plan.frame import Frame, is_list
 from daskops.plan.lazy_column import Blocks, LazyColumn
 from daskops.plan.number_lists import as_numbers
-from daskops.relational.repeats import Copies, Repetition, shares_for, weighed_shares
+from daskops.relational.repeats import (
+    Copies,
+    Repetition,
+    nullable,
+    shares_for,
+    weighed_shares,
+    with_nulls,
+)
 
 
 def _item_counts(lists: List) -> NDArray:
@@ -27,7 +34,7 @@ def _item_counts(lists: List) -> NDArray:
     return lists.lengths if lists.is_null is None else np.where(lists.is_null, 0, lists.lengths)
 
 
-def _same_counts(*columns: List, names: Sequence[str]) -> NDArray:
+def _same_counts(*columns: List, names: Sequence[str], keep_empty: bool) -> NDArray:
     first, *others = map(_item_counts, columns)
     for name, counts in zip(names[1:], others):
         if counts is not first and (differs := counts != first).any():
@@ -36,19 +43,24 @@ def _same_counts(*columns: List, names: Sequence[str]) -> NDArray:
                 f"the list columns {names[0]!r} and {name!r}: their lengths differ, first at "
                 f"{columns[0].origin.name_row(row)}: {first[row]} and {counts[row]}"
             )
-    return first
+    return np.maximum(first, 1) if keep_empty else first
 
 
-def _items(lists: List, copies: Copies) -> Column:
+def _items(lists: List, copies: Copies, filler: ColumnType | None) -> Column:
+    """With a `filler`, each list that has no item gives a null of that type."""
     items = tree.resize_null_lists(lists, 0).child
+    if filler is not None and not (counts := _item_counts(lists)).all():
+        items = with_nulls(items, np.repeat(counts == 0, np.maximum(counts, 1)), filler)
     if (copies.start, copies.stop) == (0, len(items)):
         return items
     return tree.take(items, slice(copies.start, copies.stop))
 
 
-def _item_blocks(blocks: Blocks, repetition: Repetition) -> Blocks:
+def _item_blocks(
+    blocks: Blocks, repetition: Repetition, filler: ColumnType | None = None
+) -> Blocks:
     lists = repetition.for_each_share(blocks.values)
-    return Blocks(streams.apply("explode", _items, lists, repetition.copies))
+    return Blocks(streams.apply("explode", _items, lists, repetition.copies, filler=filler))
 
 
 def _item_type(lists: ColumnType) -> ColumnType:
@@ -56,8 +68,20 @@ def _item_type(lists: ColumnType) -> ColumnType:
     return lists.item
 
 
-def _exploded(column: LazyColumn, name: str, repetition: Repetition) -> LazyColumn:
-    items = column.changed(partial(_item_blocks, repetition=repetition), _item_type)
+def _nullable_item_type(lists: ColumnType) -> ColumnType:
+    return nullable(_item_type(lists))
+
+
+def _exploded(
+    column: LazyColumn, name: str, repetition: Repetition, keep_empty: bool
+) -> LazyColumn:
+    step = partial(_item_blocks, repetition=repetition)
+    if keep_empty:
+        items = column.whole_changed(
+            partial(step, filler=_item_type(column.type)), _nullable_item_type
+        )
+    else:
+        items = column.changed(step, _item_type)
     # Out of its lists, an item may be held otherwise: a point of three numbers is a list.
     return items.as_if_read(name)
 
@@ -96,12 +120,14 @@ def _chosen(frame: Frame, names: Sequence[str] | None) -> Mapping[str, LazyColum
     return lists
 
 
-def explode(frame: Frame, names: Sequence[str] | None) -> Frame:
+def explode(frame: Frame, names: Sequence[str] | None, keep_empty: bool) -> Frame:
     lists = _chosen(frame, names)
     others = {name: column for name, column in frame.columns.items() if name not in lists}
     old = frame.partitioning
     structures = (column.blocks.structure for column in lists.values())
-    counts = streams.apply("count-items", _same_counts, *structures, names=list(lists))
+    counts = streams.apply(
+        "count-items", _same_counts, *structures, names=list(lists), keep_empty=keep_empty
+    )
     repeated, exploded = list(others.values()), list(lists.values())
     weights = streams.apply(
         "weigh",
@@ -112,7 +138,7 @@ def explode(frame: Frame, names: Sequence[str] | None) -> Frame:
     )
     repetition = Repetition(old, counts, weights, _shares(frame, exploded, repeated, weights))
     columns = {
-        name: _exploded(lists[name], name, repetition)
+        name: _exploded(lists[name], name, repetition, keep_empty)
         if name in lists
         else column.moved(repetition.of_rows)
         for name, column in frame.columns.items()

@@ -12,8 +12,8 @@ from daskops import settings
 from daskops.columns import tree
 from daskops.columns.arrow.nested_types import storage_type
 from daskops.columns.arrow.tensor_types import extension_of
-from daskops.columns.tree import Column, List
-from daskops.columns.types import ColumnType, ListType
+from daskops.columns.tree import Column
+from daskops.columns.types import ColumnType
 from daskops.columns.weights import fixed_row_bytes
 from daskops.filters.comparisons import as_equal_values
 from daskops.filters.literals import computable
@@ -28,12 +28,13 @@ from daskops.kernels.ndarrays import NDArray
 from daskops.plan import block_sizes
 from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import Blocks, LazyColumn
-from daskops.relational.key_index import KeyIndex
-from daskops.relational.repeats import Copies, Repetition, weighed_shares
+from daskops.relational.key_index import KeyIndex, KeySet, has_exact_words, present_words
+from daskops.relational.repeats import Copies, Repetition, nullable, weighed_shares, with_nulls
 
 How = Literal["inner", "left", "semi", "anti"]
 # For each row, the index has up to four slots and a few positions.
 _INDEX_BYTES_A_ROW = 96
+_SET_BYTES_A_ROW = 8
 
 
 def _block_bytes(*weights: NDArray) -> list[float]:
@@ -43,8 +44,11 @@ def _block_bytes(*weights: NDArray) -> list[float]:
 class _RightSide:
     """The right table, and a tally of what is held of it."""
 
-    def __init__(self, frame: Frame, on: Sequence[str], names: Sequence[str]) -> None:
-        self.frame, self._limit = frame, settings.join_limit()
+    def __init__(
+        self, frame: Frame, on: Sequence[str], names: Sequence[str], row_bytes: int
+    ) -> None:
+        """`row_bytes` is what it takes to find a row, beside its key."""
+        self.frame, self._limit, self._row_bytes = frame, settings.join_limit(), row_bytes
         self._on, self._names = on, [*on, *names]
         if (rows := frame.partitioning.measured) is not None:
             self._tally([(sum(rows), *[0.0] * len(self._names))])
@@ -61,7 +65,7 @@ class _RightSide:
         """Refuse as soon as the keys of the blocks that have been weighed are too many."""
         rows, *by_column = map(sum, zip(*blocks))
         self._bytes = dict(zip(self._names, by_column))
-        self._needed = {"": _INDEX_BYTES_A_ROW * float(rows)}
+        self._needed = {"": self._row_bytes * float(rows)}
         for name in self._on:
             self.need(name)
 
@@ -146,24 +150,17 @@ def _right_rows(groups: NDArray, counts: NDArray, copies: Copies, index: KeyInde
     return index.members(groups, copies.start - before, copies.counts)
 
 
-def _taken(column: Column, rows: NDArray, length: int) -> Column:
+def _taken(column: Column, rows: NDArray, held_type: ColumnType) -> Column:
     if not (is_absent := rows == NOT_FOUND).any():
         return tree.take(column, rows)
-    taken = tree.with_gaps(tree.take(column, rows[~is_absent]), is_absent)
-    return tree.resize_null_lists(taken, length) if isinstance(taken, List) else taken
+    return with_nulls(tree.take(column, rows[~is_absent]), is_absent, held_type)
 
 
 def _right_blocks(blocks: Blocks, right_side: _RightSide, name: str, rows: Stream) -> Blocks:
     right_side.need(name)
     held_type = right_side.frame.columns[name].type
-    length = (held_type.length or 0) if isinstance(held_type, ListType) else 0
     whole = right_side.in_one_block(blocks.values)
-    return Blocks(streams.apply("join", _taken, whole, rows, length=length))
-
-
-def _nullable(held_type: ColumnType) -> ColumnType:
-    stored = held_type.stored
-    return held_type if stored is None else replace(held_type, stored=stored.with_nullable(True))
+    return Blocks(streams.apply("join", _taken, whole, rows, held_type=held_type))
 
 
 def _shares(left: Frame, index: KeyIndex, by_group: NDArray, weights: Stream) -> list[int]:
@@ -188,6 +185,27 @@ def _right_names(left: Frame, right: Frame, on: Sequence[str], suffix: str) -> d
     return names
 
 
+def _words(key: pa.Array, types: Mapping[str, pa.DataType]) -> NDArray:
+    return present_words(*_as_left_keys([key], types))
+
+
+def _is_in_set(keys: KeySet, key: pa.Array, is_wanted: bool) -> NDArray:
+    return keys.has(computable(key)) == is_wanted
+
+
+def _filtered(
+    left: Frame, right: Frame, types: Mapping[str, pa.DataType], is_wanted: bool
+) -> Frame:
+    """A semi- or anti-join on one number or time needs only the set of the right's keys."""
+    (name,) = types
+    _RightSide(right, [name], [], _SET_BYTES_A_ROW)  # it refuses too many
+    words = streams.apply("keys", _words, right.columns[name].arrow(), types=types)
+    shared = streams.from_objects("key-set", [KeySet(collect(words))])
+    key = left.columns[name].arrow()
+    mask = streams.apply("is-found", _is_in_set, shared, key, is_wanted=is_wanted)
+    return left.moved(selections.by_mask(left.partitioning, mask))
+
+
 def join(left: Frame, right: Frame, on: Sequence[str], how: How, suffix: str) -> Frame:
     if how not in get_args(How):
         raise ValueError(f"how must be 'inner', 'left', 'semi' or 'anti', not {how!r}")
@@ -197,8 +215,10 @@ def join(left: Frame, right: Frame, on: Sequence[str], how: How, suffix: str) ->
     # Types are checked before any work. Those of no rows, such as an empty list's, have no say.
     rows_tried = 0 if right.partitioning.sizes and not any(right.partitioning.sizes) else 1
     _as_left_keys([pa.nulls(rows_tried, _key_type(right.columns[n], n)) for n in on], types)
+    if how in ("semi", "anti") and has_exact_words(list(types.values())):
+        return _filtered(left, right, types, is_wanted=how == "semi")
     names = _right_names(left, right, on, suffix) if how in ("inner", "left") else {}
-    right_side = _RightSide(right, on, list(names.values()))
+    right_side = _RightSide(right, on, list(names.values()), _INDEX_BYTES_A_ROW)
     carried = [right.columns[name] for name in names.values()]
     parts = [
         block_sizes.row_bytes(right.partitioning, carried),
@@ -235,7 +255,7 @@ def join(left: Frame, right: Frame, on: Sequence[str], how: How, suffix: str) ->
     added = {
         new: right.columns[name].whole_changed(
             partial(_right_blocks, right_side=right_side, name=name, rows=rows),
-            _nullable if how == "left" else streams.same,
+            nullable if how == "left" else streams.same,
         )
         for new, name in names.items()
     }

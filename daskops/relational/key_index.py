@@ -16,6 +16,9 @@ from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.ragged import united_nulls
 from daskops.kernels.runs import offsets_of, run_positions
 
+# Up to this many keys, a set spends memory on a hash table.
+_MOST_KEYS_HASHED = 2**18
+
 
 def _exact_words(keys: Keys) -> NDArray | None:
     """A word for each key that no other key has, if they are single numbers or times."""
@@ -26,6 +29,44 @@ def _exact_words(keys: Keys) -> NDArray | None:
         return None
     integers = hash_functions.as_integers(numbers(first)[0])
     return integers.view(np.uint64) if integers.itemsize == 8 else integers.astype(np.uint64)
+
+
+def has_exact_words(types: Sequence[pa.DataType]) -> bool:
+    return _exact_words([pa.nulls(0, key_type) for key_type in types]) is not None
+
+
+def present_words(key: pa.Array) -> NDArray:
+    """The exact words of the keys that are not null."""
+    words = _exact_words([key])
+    assert words is not None
+    return words if (is_null := nulls_of(key)) is None else words[~is_null]
+
+
+class KeySet:
+    """Tells only whether a key is there. A large one is its sorted words, and takes no more."""
+
+    def __init__(self, words: Sequence[NDArray]) -> None:
+        self._words = np.concatenate(words)
+        self._words.sort()
+        is_small = len(self._words) <= _MOST_KEYS_HASHED
+        self._table = hash_functions.table_of(self._words) if is_small else None
+
+    def has(self, key: pa.Array) -> NDArray:
+        words = _exact_words([key])
+        assert words is not None
+        if self._table is not None:
+            is_there = hash_functions.look_up(self._table, words) != NOT_FOUND
+        else:  # in order, each search finds in the cache what the one before has touched
+            order = np.argsort(words)
+            wanted = words[order]
+            is_there = np.empty(len(words), bool)
+            is_there[order] = (
+                self._words.take(self._words.searchsorted(wanted), mode="clip") == wanted
+            )
+        return is_there if (is_null := nulls_of(key)) is None else is_there & ~is_null
+
+    def __sizeof__(self) -> int:
+        return self._words.nbytes + (0 if self._table is None else self._table.nbytes)
 
 
 @dataclass(frozen=True)
@@ -53,9 +94,8 @@ class _Distinct:
 
 
 def _distinct(keys: Keys) -> tuple[_Distinct, int]:
-    if (words := _exact_words(keys)) is not None:
-        is_null = nulls_of(keys[0])
-        words = np.unique(words if is_null is None else words[~is_null])
+    if has_exact_words([key.type for key in keys]):
+        words = np.unique(present_words(keys[0]))
         return _Distinct(hash_functions.table_of(words), [], np.empty(0, np.int64)), len(words)
     hashes = hash_columns(keys)
     rows = np.flatnonzero(first_of_each(keys, hashes))

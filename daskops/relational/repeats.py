@@ -5,13 +5,15 @@ so even the copies of one row may be spread over many blocks.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from daskops.columns import tree
-from daskops.columns.tree import Chunk
+from daskops.columns.tree import Chunk, Column, List
+from daskops.columns.types import ColumnType, ListType
 from daskops.graph import streams
 from daskops.graph.computation import collect
 from daskops.graph.gather import BlockParts, Gather, Part
@@ -82,6 +84,19 @@ def _repeated(chunk: Chunk, copies: Copies) -> Chunk:
         is_null = None if chunk.is_null is None else repeat(chunk.is_null, copies.counts)
         return tree.Leaf(repeat(chunk.values, copies.counts), is_null)
     return tree.take(chunk, repeat(np.arange(len(copies.counts)), copies.counts))
+
+
+def nullable(held_type: ColumnType) -> ColumnType:
+    stored = held_type.stored
+    return held_type if stored is None else replace(held_type, stored=stored.with_nullable(True))
+
+
+def with_nulls(column: Column, is_null: NDArray, held_type: ColumnType) -> Column:
+    """The entries, in order, with a null at each place that is marked."""
+    spread = tree.with_gaps(column, is_null)
+    if isinstance(spread, List) and isinstance(held_type, ListType):
+        return tree.resize_null_lists(spread, held_type.length or 0)
+    return spread
 
 
 class Repetition:

@@ -1,7 +1,8 @@
 """Sort a table's rows by keys, and group them. Both cut the keys' range at a sample of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +16,15 @@ from daskops.columns.arrow.sort_keys import (
     begins_group,
     buckets_of,
     comparable,
+    first_in_order,
     order_of,
     require_sortable,
     shortened,
 )
 from daskops.columns.weights import row_bytes
 from daskops.graph import streams
-from daskops.graph.computation import collect
+from daskops.graph.computation import collect, compute
+from daskops.graph.folds import folded
 from daskops.graph.partitioning import Partitioning
 from daskops.graph.shuffle import send_rows
 from daskops.graph.streams import Bundle, Stream
@@ -112,20 +115,52 @@ def _directions(descending: bool | Sequence[bool], count: int) -> tuple[bool, ..
     return tuple(map(bool, np.broadcast_to(flags, count)))
 
 
-def sort_by(
-    rows: Frame, columns: dict[str, LazyColumn], descending: bool | Sequence[bool]
-) -> Frame:
-    key = _Key.of(columns)
-    directions = _directions(descending, len(columns))
-    distinct = streams.apply("number", _numbered, key.stream, each=range(rows.partitioning.count))
-    splitters = _splitters(rows, distinct, directions)
-    shared = streams.from_objects("splitters", [splitters])
-    count = len(splitters[0]) + 1
-    destinations = streams.apply("destinations", _between, distinct, shared, descending=directions)
-    sizes = np.sum(
-        collect(streams.apply("count-sorted-rows", _count, destinations, count=count)), axis=0
-    )
-    return reordered(rows, key.stream, key.types, destinations, tuple(sizes.tolist()), directions)
+def _best(*blocks: Bundle, contents: int, count: int, descending: Sequence[bool]) -> Bundle:
+    """The first rows, in order, of some neighbouring bundles of contents and then keys."""
+    rows = tree.concat(blocks)
+    return tree.take(rows, first_in_order(rows[contents:], count, descending))
+
+
+def _best_in_block(keys: Bundle, *contents: Any, best: Callable[[Bundle], Bundle]) -> Bundle:
+    return best(Bundle((*contents, *keys)))
+
+
+class Sort:
+    """Rows that are to be sorted. Nothing is computed until it is known whether all are wanted."""
+
+    def __init__(
+        self, rows: Frame, columns: dict[str, LazyColumn], descending: bool | Sequence[bool]
+    ) -> None:
+        self.rows, self._key = rows, _Key.of(columns)
+        self._descending = _directions(descending, len(columns))
+
+    def whole(self) -> Frame:
+        """The keys are computed now, to cut the blocks."""
+        rows, key, descending = self.rows, self._key, self._descending
+        blocks = range(rows.partitioning.count)
+        distinct = streams.apply("number", _numbered, key.stream, each=blocks)
+        splitters = _splitters(rows, distinct, descending)
+        shared = streams.from_objects("splitters", [splitters])
+        destinations = streams.apply(
+            "destinations", _between, distinct, shared, descending=descending
+        )
+        counts = streams.apply(
+            "count-sorted-rows", _count, destinations, count=len(splitters[0]) + 1
+        )
+        sizes = tuple(np.sum(collect(counts), axis=0).tolist())
+        return reordered(rows, key.stream, key.types, destinations, sizes, descending)
+
+    def start(self, count: int) -> Frame:
+        """Compute the first rows. Each block gives its own, and those are merged."""
+        contents = [column.blocks.values for column in self.rows.contents()]
+        best = partial(_best, contents=len(contents), count=count, descending=self._descending)
+        by_block = streams.apply("top", _best_in_block, self._key.stream, *contents, best=best)
+        (top,) = compute(folded("merge-top", best, by_block))
+        columns = (streams.from_objects("top", [part]) for part in tree.renumbered(top, 0))
+        return self.rows.map_contents(
+            lambda column: column.held_in(next(columns), keeps_counts=False),
+            self.rows.partitioning.with_sizes([tree.count_rows(top)]),
+        )
 
 
 def _require_within_limit(keys: Keys, nbytes: NDArray, limit: int) -> None:

@@ -126,3 +126,27 @@ def test_filter_takes_computed_columns_and_names_a_missing_one():
     assert table.filter(pc.field("total") > 3).compute().to_pylist() == [{"x": [5], "total": 5}]
     with pytest.raises(ValueError, match="'totl'"):
         table.filter(pc.field("totl") > 3)
+
+
+@examples(100)
+@given(st.data(), random_tables.TYPES, EDGES, st.sampled_from([16, 2**20]))
+def test_a_list_with_no_items_may_give_a_null(data, item_type, edges, blocksize):
+    lists = data.draw(st.lists(random_tables.entries(pa.list_(item_type)), max_size=6))
+    column = pa.array(lists, pa.list_(item_type))
+    table = pa.table({"id": pa.array(range(len(lists)), pa.int64()), "c": column, "d": column})
+    with dask.config.set({"daskops.blocksize": blocksize}):
+        rows = in_blocks(table, edges)
+        exploded = rows.explode(keep_empty=True).compute()
+    whole = rows.compute().to_pylist()
+    expected = [row | {"c": c, "d": c} for row in whole for c in row["c"] or [None]]
+    assert exploded.to_pylist() == expected
+
+
+@pytest.mark.parametrize("items", [[1, 2], [[1, 2], [3, 4]], [1j, 2j]])
+def test_computed_lists_with_no_items_give_nulls(here, items):
+    rows = do.tensor_list([items, np.array(items)[:0], None]) * 1
+    exploded = do.table({"id": [1, 2, 3], "x": rows}).explode(keep_empty=True)
+    do.to_parquet(exploded, "out")
+    for found in exploded.compute(), pq.read_table("out"):
+        assert found["id"].to_pylist() == [1, 1, 2, 3]
+        assert found["x"].is_null().to_pylist() == [False, False, True, True]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
@@ -217,3 +218,27 @@ def test_periods_of_different_lengths_are_not_joined_by_their_numbers():
         periods("D").join(periods("M"), "p")
     with pytest.raises(TypeError, match="period"):
         do.concatenate([periods("D"), periods("M")]).compute()
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint32", "float64", "datetime64[ms]"])
+@pytest.mark.parametrize("most_hashed", [0, 10**6])
+def test_a_semi_join_on_numbers_holds_16_bytes_a_key(dtype, most_hashed, monkeypatch):
+    monkeypatch.setattr(key_index, "_MOST_KEYS_HASHED", most_hashed)
+    rng = np.random.default_rng(0)
+    left, right = (
+        pa.array(rng.integers(-3000, 3000, size).astype(dtype), mask=rng.random(size) < 0.1)
+        for size in (2000, 5000)
+    )
+    table = in_blocks(pa.table({"id": left}), [7, 900])
+    others = in_blocks(pa.table({"id": right}), [0, 3000])
+    is_there = pc.is_in(left, right, skip_nulls=True)
+    with dask.config.set({"daskops.limits.join": 16 * 5000}):
+        for how, mask in {"semi": is_there, "anti": pc.invert(is_there)}.items():
+            assert table.join(others, "id", how).compute()["id"] == pa.chunked_array(
+                [left.filter(mask)]
+            )
+    with (
+        dask.config.set({"daskops.limits.join": 8 * 5000}),
+        pytest.raises(ValueError, match="limit"),
+    ):
+        table.join(others, "id", "anti")

@@ -77,6 +77,18 @@ def order_of(keys: Keys, descending: Sequence[bool] = ()) -> NDArray:
     return numbers(order)[0].view(np.int64)
 
 
+def first_in_order(keys: Keys, count: int, descending: Sequence[bool]) -> NDArray:
+    """The first `count` of `order_of`. A sample shows how far down those can be, at worst."""
+    size = len(keys[0])
+    if count and (step := int((size / count) ** 0.5)) > 1:
+        sample = tree.take(keys[0], np.arange(0, size, step))
+        if (bound := sample[int(order_of([sample], descending[:1])[count - 1])]).is_valid:
+            compare = pc.greater_equal if descending[0] else pc.less_equal
+            rows = numbers(pc.indices_nonzero(compare(keys[0], bound)))[0].view(np.int64)
+            return rows[order_of([tree.take(key, rows) for key in keys], descending)[:count]]
+    return order_of(keys, descending)[:count]
+
+
 def begins_group(ordered: Keys) -> NDArray:
     """Whether each key differs from the one before it."""
     begins = np.zeros(len(ordered[0]), bool)
