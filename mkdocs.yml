@@ -12,6 +12,7 @@ nav:
       - Feeding a model: feeding.md
       - Looking at data: looking.md
       - Reading and writing files: files.md
+      - Pipelines that run every day: pipelines.md
       - Plain arrays: arrays.md
       - The command: command.md
       - Clusters: clusters.md

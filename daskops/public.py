@@ -35,7 +35,6 @@ from daskops.api.tensor_list import TensorList
 from daskops.feed.batches import Batch
 from daskops.filters.literals import WrittenNumber
 from daskops.io.array_reader import read_array
-from daskops.io.part_files import Written
 from daskops.io.path_survey import detect_format, list_columns
 from daskops.io.readers import (
     from_arrow,
@@ -47,5 +46,6 @@ from daskops.io.readers import (
     read_zarr,
     table,
 )
+from daskops.io.write_jobs import Written
 from daskops.io.writers import to_ipc, to_npy, to_parquet, to_zarr
 from daskops.storage.secrets import without_credentials

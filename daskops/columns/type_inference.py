@@ -21,6 +21,7 @@ from daskops.columns.arrow.tensor_types import (
     list_levels_of,
     own_metadata,
     with_noted_size,
+    with_shared_shape,
 )
 from daskops.columns.types import (
     ArrowType,
@@ -138,6 +139,7 @@ def unify_fields(fields: Sequence[tuple[str, pa.Field]]) -> pa.Field:
     """One field that holds those of all the sources, or an error that names two that clash."""
     origin, unified = fields[0]
     for source, field in fields[1:]:
+        unified = with_shared_shape(unified, field)
         if field.equals(unified):
             continue
         if pa.types.is_null(innermost_type(unified.type)) and extension_of(field)[0]:

@@ -138,6 +138,9 @@ class Watched:
     def __dask_tokenize__(self) -> str:
         return tokenize(self.function)
 
+    def fingerprinted(self) -> object:
+        return (self.function,)
+
     def __getstate__(self) -> dict[str, Any]:
         """A copy is spared the search if there is nothing to find."""
         return {"function": self.function, "_home": None, "_has_generators": bool(self._generators)}

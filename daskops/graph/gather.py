@@ -195,3 +195,23 @@ def chained(inputs: Sequence[Stream], sizes: Counts | None) -> Stream:
     chain = _Chain(token, sum(stream.count for stream in inputs), sizes)
     name = f"{chain.label}-{tokenize(token, [stream.name for stream in inputs])}"
     return Exchanged(name=name, count=chain.count, inputs=tuple(flat), exchange=chain)
+
+
+class _Choice(Exchange):
+    label = "choose-blocks"
+
+    def __init__(self, blocks: Sequence[int]) -> None:
+        self.token, self.count, self._blocks = tokenize(blocks), len(blocks), blocks
+
+    def tasks(self, name: str, inputs: Sequence[Stream]) -> dict[Any, GraphNode]:
+        sources = ((inputs[0].name, block) for block in self._blocks)
+        return {
+            (name, i): Task((name, i), streams.same, TaskRef(key)) for i, key in enumerate(sources)
+        }
+
+
+def some_blocks(stream: Stream, blocks: Sequence[int]) -> Stream | None:
+    """Those at some rising positions. The others are not made. None if there is none."""
+    if len(blocks) == stream.count:
+        return stream
+    return streams.exchanged(_Choice(blocks), stream) if blocks else None

@@ -16,16 +16,17 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import dask
 import numpy as np
 import pyarrow as pa
-from dask.callbacks import Callback
 from dask.task_spec import GraphNode, Task, TaskRef
 
 from daskops.columns.parcels import open_parcels, parcels_of
+from daskops.graph import failures
 from daskops.graph.placement import current_worker
 from daskops.graph.streams import Bundle, Exchange, Stream
 from daskops.kernels.memory import allocate
@@ -51,7 +52,7 @@ def _remove(path: str, owner: int, lock: ExitStack) -> None:
         to_the_end(remove)
 
 
-class Folder:
+class Folder(failures.Temporary):
     """It is a task's result, and is removed when the scheduler in its owner's process drops it."""
 
     def __init__(self, path: str, owner: int) -> None:
@@ -63,6 +64,9 @@ class Folder:
         """See to it that the folder is removed, once."""
         self._lock, self._is_locked = ExitStack(), False
         self.remove = weakref.finalize(self, _remove, self.path, self.owner, self._lock)
+
+    def discard(self) -> None:
+        self.remove()
 
     def lock(self) -> Self:
         """Show other processes that its owner is alive."""
@@ -91,32 +95,6 @@ def _remove_abandoned(parent: str) -> None:
                 with locked(path, wait=False) as is_abandoned:
                     if is_abandoned:
                         shutil.rmtree(path)
-
-
-def _remove_after_failure(graph: Any, state: dict[str, Any], has_failed: bool) -> None:
-    """The traceback keeps the scheduler's results alive, for as long as anyone keeps it."""
-    if has_failed:
-        for key, result in state.get("cache", {}).items():
-            folder = result.folder if isinstance(result, _Parked) else result
-            if isinstance(folder, Folder) and key in state["finished"]:
-                folder.remove()
-
-
-_HOOKS = None, None, None, None, _remove_after_failure  # in the order of `dask.callbacks`
-_IN_GRAPHS: weakref.WeakSet[Any] = weakref.WeakSet()
-
-
-def _stop_cleaning_up() -> None:
-    # The set is replaced, since a finalizer may run while Dask goes through it.
-    if not list(_IN_GRAPHS) and _HOOKS in Callback.active:
-        Callback.active = Callback.active - {_HOOKS}
-
-
-def _clean_up_for(part_of_graph: object) -> None:
-    """Have Dask's local schedulers report failures, but only while a graph with folders lives."""
-    _IN_GRAPHS.add(part_of_graph)
-    weakref.finalize(part_of_graph, _stop_cleaning_up)
-    Callback.active.add(_HOOKS)
 
 
 @contextmanager
@@ -167,9 +145,13 @@ def load(number: int, folder: Folder) -> Any:
         return pickle.load(file)  # what `save` wrote, where only its owner can
 
 
-class _Parked(NamedTuple):
+@dataclass(frozen=True)
+class _Parked(failures.Temporary):
     number: int
     folder: Folder
+
+    def discard(self) -> None:
+        self.folder.discard()
 
 
 def _park(number: int, folder: Folder, block: object) -> object:
@@ -183,7 +165,7 @@ def _park(number: int, folder: Folder, block: object) -> object:
 
 
 def unpark(parked: object) -> object:
-    return load(*parked) if isinstance(parked, _Parked) else parked
+    return load(parked.number, parked.folder) if isinstance(parked, _Parked) else parked
 
 
 class Parking(Exchange):
@@ -197,7 +179,7 @@ class Parking(Exchange):
     def tasks(self, name: str, inputs: Sequence[Stream]) -> dict[Any, GraphNode]:
         # No task makes the folder, since Dask might run that last, and hold the blocks till then.
         folder, source = _name_folder(_parent(), os.getpid()), inputs[0].name
-        _clean_up_for(folder)
+        failures.watch_for(folder)
         keys = [(name, i) for i in range(self.count)]
         return {key: Task(key, _park, key[1], folder, TaskRef((source, key[1]))) for key in keys}
 
@@ -251,7 +233,7 @@ def spill_tasks(
     name: str, sources: Sequence[Any], count: int, no_rows: Bundle
 ) -> dict[Any, GraphNode]:
     name_folder = partial(_name_folder, _parent(), os.getpid())
-    _clean_up_for(name_folder)
+    failures.watch_for(name_folder)
     folder = Task(f"spill-folder-{name}", name_folder)
     made = Task(f"make-folder-{name}", _make_folder, folder.ref())
     sends = [

@@ -81,6 +81,8 @@ class Mapped(Stream):
     arguments: Sequence[Any] | None = None
     """One for each block, passed before the inputs."""
     batch: Batching | None = None
+    reads_files: bool = False
+    """Whether its name tells which files it reads, their versions, and which of their rows."""
     is_gated: bool = False
     """Whether its last input is only waited for, and not passed to the function."""
     is_instant: bool = False
@@ -99,6 +101,10 @@ class Exchange(ABC):
     """Whether it treats a `Bundle` as it would each member, so that streams can share its tasks."""
     reduces = False
     """Whether it makes one block of all."""
+
+    def fingerprinted(self) -> object:
+        """All but its token, which may be made of streams' names."""
+        return type(self), {key: value for key, value in vars(self).items() if key != "token"}
 
     @abstractmethod
     def tasks(self, name: str, inputs: Sequence[Stream]) -> dict[Any, GraphNode]:

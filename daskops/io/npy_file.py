@@ -21,13 +21,14 @@ from daskops.graph.array_grids import (
 )
 from daskops.graph.computation import collect
 from daskops.graph.entries import Dense, as_numpy, from_array
-from daskops.io.part_files import Written
+from daskops.graph.layers import OBJECTS, array_graph
+from daskops.graph.streams import Stream
+from daskops.io.write_jobs import Begun, LazyWrite, Written, beginning
 from daskops.kernels.memory import copied
 from daskops.kernels.ndarrays import DType, NDArray, Shape, as_bytes
 from daskops.plan.inputs import as_lazy
 from daskops.storage.file_output import PIECES, FileOutput
 from daskops.storage.locations import Location, StorageOptions, locate_file_output
-from daskops.storage.output import Staging
 
 # Where a block's runs are shorter, cutting the array again costs less than a write for each.
 _SHORTEST_RUN_BYTES = 2**13
@@ -109,7 +110,7 @@ def _in_file_order(array: da.Array, takes_runs: bool, blocksize: int) -> tuple[d
 
 
 class _Target(NamedTuple):
-    staging: Staging
+    label: str
     header: bytes
     dtype: DType
     shape: Shape
@@ -120,16 +121,16 @@ class _Target(NamedTuple):
         values = as_numpy(block)
         if values.shape != shape_of(box) or not np.can_cast(values.dtype, self.dtype):
             raise ValueError(
-                f"{self.staging.label}: a block has the shape {values.shape} and the dtype "
+                f"{self.label}: a block has the shape {values.shape} and the dtype "
                 f"{values.dtype}, but its array promises {shape_of(box)} and {self.dtype}"
             )
         is_ready = values.flags.c_contiguous and values.dtype == self.dtype
         return values if is_ready else copied(values, self.dtype)
 
 
-def _write_block(block: Any, box: Box, target: _Target) -> NDArray:
+def _write_block(block: Any, box: Box, begun: Begun, target: _Target) -> NDArray:
     """Gives the number of values that it wrote, as a block of one."""
-    values = target.checked(block, box)
+    values, staging = target.checked(block, box), begun.output.staging
     corner = tuple(side.start for side in box)
     for run in np.ndindex(values.shape[: target.last_cut_axis]) if values.size else ():
         start = (*map(operator.add, corner, run), *corner[len(run) :])
@@ -137,51 +138,77 @@ def _write_block(block: Any, box: Box, target: _Target) -> NDArray:
         data = as_bytes(values[(*run, ...)]).data
         if position:
             offset = len(target.header) + position * values.itemsize
-            target.staging.write_piece(PIECES, offset, offset, data)
+            staging.write_piece(PIECES, offset, offset, data)
         else:  # the header goes with it, since a store joins only large pieces by itself
-            target.staging.write_piece(PIECES, 0, 0, target.header + data)
+            staging.write_piece(PIECES, 0, 0, target.header + data)
     if values.size:
-        target.staging.sync(PIECES)
+        staging.sync(PIECES)
     return np.full((1,) * values.ndim, values.size)
 
 
-def _write_blocks(
-    array: da.Array, header: bytes, output: FileOutput, scheduler: str | None
-) -> None:
-    target = _Target(output.staging, header, array.dtype, array.shape, _last_cut_axis(array.chunks))
+def _commit(counts: Any, begun: Begun, header: bytes, written: Written) -> NDArray:
+    output = begun.output
+    assert isinstance(output, FileOutput)
+    try:
+        if not written.values:
+            output.staging.write_piece(PIECES, 0, 0, header)
+            output.staging.sync(PIECES)
+        output.commit_file(written.nbytes)
+    finally:
+        begun.discard()
+    return streams.boxed(written)
+
+
+def _planned(source: Dense, output: FileOutput, begun: Stream) -> tuple[da.Array, Any]:
+    """An array that writes the blocks, and the function that then commits them."""
+    blocksize = settings.blocksize()
+    if isinstance(source, da.Array):
+        array = _with_known_chunks(source)
+    else:
+        chunks = contiguous_chunks(source.shape, source.itemsize, blocksize)
+        array = from_boxes(f"array-{output.run}", source.__getitem__, chunks, source.dtype)
+    shape = tuple(map(int, array.shape))
+    array, is_fortran = _in_file_order(array, output.takes_runs, blocksize)
+    header = npy_header.header_of(array.dtype, shape, is_fortran)
+    size = len(header) + math.prod(shape) * array.itemsize
+    output.require_size("the file", size)
+    target = _Target(output.label, header, array.dtype, array.shape, _last_cut_axis(array.chunks))
     axes = tuple(range(array.ndim))
     boxes = from_boxes(f"boxes-{output.run}", streams.same, array.chunks, np.dtype(object))
     counts = da.blockwise(
         partial(_write_block, target=target),
         axes,
-        *(array, axes, boxes, axes),
+        *(array, axes, boxes, axes, _without_axes(begun), ()),
         name=f"write-npy-{output.run}",
         adjust_chunks=dict.fromkeys(axes, 1),
         meta=np.empty((0,) * array.ndim, np.int64),
         align_arrays=False,
     )
-    counts.compute(scheduler=scheduler)
+    written = Written(shape[0] if shape else 1, math.prod(shape), size)
+    return counts, partial(_commit, header=header, written=written)
 
 
-def write_array(value: object, path: Location, overwrite: bool, options: StorageOptions) -> Written:
+def _without_axes(stream: Stream) -> da.Array:
+    """One object, which Dask then hands to every block's task."""
+    name = f"one-{stream.name}"
+    return da.Array(array_graph(name, stream, 0), name, (), meta=np.empty((), object))
+
+
+def write_array(
+    value: object, path: Location, overwrite: bool, options: StorageOptions, is_lazy: bool
+) -> Written | LazyWrite:
     source = _as_array(value)
     output = locate_file_output(path, overwrite, options)
-    blocksize = settings.blocksize()
-    with output.writing() as staging:
-        if isinstance(source, da.Array):
-            array, scheduler = _with_known_chunks(source), None
-        else:  # it is here already, so it is not sent to a cluster
-            chunks = contiguous_chunks(source.shape, source.itemsize, blocksize)
-            array = from_boxes(f"array-{output.run}", source.__getitem__, chunks, source.dtype)
-            scheduler = "threads"
-        shape = tuple(map(int, array.shape))
-        array, is_fortran = _in_file_order(array, output.takes_runs, blocksize)
-        header = npy_header.header_of(array.dtype, shape, is_fortran)
-        size = len(header) + math.prod(shape) * array.itemsize
-        output.require_size("the file", size)
-        if not array.size:
-            staging.write_piece(PIECES, 0, 0, header)
-            staging.sync(PIECES)
-        _write_blocks(array, header, output, scheduler)
-        output.commit_file(size)
-    return Written(shape[0] if shape else 1, math.prod(shape), size)
+    if is_lazy:
+        output.check()
+        begun = beginning(output)
+        counts, commit = _planned(source, output, begun)
+        inputs = counts.sum(), (), _without_axes(begun), ()
+        name = f"commit-{output.run}"
+        end = da.blockwise(commit, (0,), *inputs, new_axes={0: 1}, name=name, meta=OBJECTS)
+        return LazyWrite(end, output.label)
+    with output.writing():
+        counts, commit = _planned(source, output, streams.from_objects("begun", [Begun(output)]))
+        # An array that is here already is not sent to a cluster.
+        done = counts.compute(scheduler=None if isinstance(source, da.Array) else "threads")
+        return commit(done, Begun(output))[0]

@@ -1,19 +1,16 @@
 """A folder of .npy files. Tasks write and read byte ranges of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskops.formats.npy_header import NpyArray, header_of
-from daskops.graph import streams
-from daskops.graph.computation import compute, in_parallel
 from daskops.io import array_folders
-from daskops.io.array_folders import IS_NULL, ArrayFolder, ArrayToWrite
-from daskops.io.part_files import Written
-from daskops.io.registry import NPY
+from daskops.io.array_folders import IS_NULL, ArrayFolder, Arrays, ArrayToWrite
+from daskops.io.write_jobs import Job, RunAll, Staged, Written
 from daskops.kernels.ndarrays import DType, NDArray, entry_size
 from daskops.plan.frame import Frame
 from daskops.storage.output import Output, Staging
@@ -52,34 +49,44 @@ def _finish(file: _File, staging: Staging, blocks: int) -> None:
     staging.join_pieces(file.name, blocks + 1)
 
 
-def write_npy(rows: Frame, output: Output) -> Written:
-    planned = array_folders.Arrays(rows, NPY)
-    with output.writing() as staging:
-        arrays = planned.sized()
-        files = [
-            _File(
-                f"{array.name}.npy",
-                array.dtype,
-                header_of(array.dtype, (sum(array.counts), *array.inner)),
-            )
-            for array in arrays
-        ]
-        *offsets, ends = zip(*(_offsets(array, file.header) for array, file in zip(arrays, files)))
-        sizes = {file.name: end for file, end in zip(files, ends)}
-        for name, size in sizes.items():
-            output.require_size(name, size)
-        write = partial(_write_block, staging=staging, files=files)
-        inputs = [array.stream for array in arrays]
-        places = list(enumerate(offsets))
-        if not any(
-            compute(streams.apply("write-npy", write, *inputs, each=places, token=output.run))
-        ):
-            sizes.pop(_NULL_MARKS, None)
-            staging.remove(_NULL_MARKS)
-        finish = partial(_finish, staging=staging, blocks=len(places))
-        in_parallel("join-npy", finish, [file for file in files if file.name in sizes])
-        output.commit(sizes, planned.details)
-    return Written(*array_folders.totals(arrays), sum(sizes.values()))
+def _commit(
+    output: Output,
+    have_nulls: list[bool],
+    run_all: RunAll,
+    files: Sequence[_File],
+    sizes: Mapping[str, int],
+    details: dict[str, Any],
+    totals: tuple[int, int],
+) -> Written:
+    if not any(have_nulls):
+        sizes = {name: size for name, size in sizes.items() if name != _NULL_MARKS}
+        output.staging.remove(_NULL_MARKS)
+    finish = partial(_finish, staging=output.staging, blocks=len(have_nulls))
+    run_all(finish, [file for file in files if file.name in sizes])
+    output.commit(sizes, details)
+    return Written(*totals, sum(sizes.values()))
+
+
+def plan_npy(planned: Arrays, output: Output, staged: Staged) -> Job:
+    arrays = planned.sized()
+    files = [
+        _File(
+            f"{array.name}.npy",
+            array.dtype,
+            header_of(array.dtype, (sum(array.counts), *array.inner)),
+        )
+        for array in arrays
+    ]
+    *offsets, ends = zip(*(_offsets(array, file.header) for array, file in zip(arrays, files)))
+    sizes = {file.name: end for file, end in zip(files, ends)}
+    for name, size in sizes.items():
+        output.require_size(name, size)
+    write, inputs = partial(_write_block, files=files), [array.stream for array in arrays]
+    blocks = staged("write-npy", write, *inputs, each=list(enumerate(offsets)))
+    totals = array_folders.totals(arrays)
+    return Job(
+        blocks, partial(_commit, files=files, sizes=sizes, details=planned.details, totals=totals)
+    )
 
 
 def read_npy(folder: ArrayFolder, blocksize: int) -> Frame:

@@ -1,8 +1,11 @@
 """Write a folder of Parquet or Arrow IPC files: one for each block, or for each key in a block."""
 
+import json
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -17,36 +20,44 @@ from daskops.columns.errors import UnknownColumn
 from daskops.columns.metadata import RECORDS_KEY
 from daskops.columns.types import depth_of, holds_numbers
 from daskops.filters.literals import computable
-from daskops.graph import streams
-from daskops.graph.computation import compute
+from daskops.graph.fingerprints import fingerprint
+from daskops.graph.gather import some_blocks
 from daskops.graph.streams import Bundle
-from daskops.io import hive
+from daskops.io import extensions, hive
+from daskops.io.write_jobs import Job, LazyWrite, RunAll, Staged, Written, write_later, write_now
 from daskops.kernels.ndarrays import NDArray, is_standard_number
 from daskops.plan.frame import Frame
 from daskops.plan.row_export import arrow_bundles, as_batch, schema_of, widened
-from daskops.storage.manifest import PARTITION_KEYS
+from daskops.storage.manifest import PARTITION_KEYS, Manifest, first_fault
 from daskops.storage.output import Output, Staging
 
 Encoder = Callable[[BinaryIO, pa.RecordBatch], None]
 
 
-class Written(NamedTuple):
-    """What a writer returns."""
+class Encoding(NamedTuple):
+    """A format, with its options."""
 
-    rows: int
-    values: int
-    """What the rows' lengths add up to; for a table, in all its list columns."""
-    nbytes: int
-    """The size of the data files."""
+    suffix: str
+    encoder_for: Callable[[pa.Schema], Encoder]
+    token: str
 
 
 class _WrittenBlock(NamedTuple):
+    number: int
     rows: int
     values: int
     sizes: dict[str, int]
     """Of its files, by their paths in the output."""
     categories: dict[str, list[str]]
     """Of its ordered keys."""
+
+
+class Mode(NamedTuple):
+    """How a write treats what is at its path, beyond ``overwrite=True``."""
+
+    appends: bool = False
+    replaces_keys: bool = False
+    resumes: bool = False
 
 
 def _rows_by_folder(keys: dict[str, pa.Array]) -> Iterator[tuple[str, NDArray]]:
@@ -65,21 +76,23 @@ def _rows_by_folder(keys: dict[str, pa.Array]) -> Iterator[tuple[str, NDArray]]:
 
 
 class _PartWriter(NamedTuple):
-    staging: Staging
     schema: pa.Schema
     """Of the files. The columns of a bundle that come after these are the keys."""
     encode: Encoder
     keys: Sequence[str]
     counted: Sequence[int]
     """The columns whose values are counted."""
+    extends: bool
+    """Whether there is an output to add to."""
+    writes_receipts: bool
 
-    def write(self, path: str, bundle: Bundle) -> int:
+    def write(self, staging: Staging, path: str, bundle: Bundle) -> int:
         batch = as_batch(bundle, self.schema)
-        with self.staging.create(path) as sink:
+        with staging.create(path) as sink:
             self.encode(sink, batch)
             return sink.tell()
 
-    def write_by_key(self, name: str, bundle: Bundle) -> dict[str, int]:
+    def write_by_key(self, staging: Staging, name: str, bundle: Bundle) -> dict[str, int]:
         """One file after another, so that only one is open, and one key's rows copied."""
         count = len(self.schema)
         sizes = {}
@@ -88,21 +101,73 @@ class _PartWriter(NamedTuple):
                 array if len(rows) == len(array) else tree.take(array, rows)
                 for array in bundle[:count]
             )
-            sizes[f"{folder}/{name}"] = self.write(f"{folder}/{name}", part)
+            sizes[f"{folder}/{name}"] = self.write(staging, f"{folder}/{name}", part)
         return sizes
 
 
-def _write_block(place: tuple[int, str], bundle: Bundle, writer: _PartWriter) -> _WrittenBlock:
+def _write_block(
+    place: tuple[int, str], bundle: Bundle, writer: _PartWriter, staging: Staging
+) -> _WrittenBlock:
     index, name = place
     rows = len(bundle[0])
     if writer.keys:
-        sizes = writer.write_by_key(name, bundle) if rows else {}
-    else:  # the first part is always there, to carry the schema
-        sizes = {name: writer.write(name, bundle)} if rows or not index else {}
+        sizes = writer.write_by_key(staging, name, bundle) if rows else {}
+    else:  # a new output always has its first part, to carry the schema
+        sizes = (
+            {name: writer.write(staging, name, bundle)}
+            if rows or not (index or writer.extends)
+            else {}
+        )
     values = sum(int(level_of(storage_of(bundle[i])).lengths.sum()) for i in writer.counted)
     keys = zip(writer.keys, bundle[len(writer.schema) :])
     categories = {n: hive.categories_of(n, key) for n, key in keys if hive.is_ordered(key.type)}
-    return _WrittenBlock(rows, values, sizes, categories)
+    written = _WrittenBlock(index, rows, values, sizes, categories)
+    if writer.writes_receipts:
+        staging.write_receipt(f"{index}.json", json.dumps(written).encode())
+    return written
+
+
+def _finished_blocks(output: Output) -> dict[int, _WrittenBlock]:
+    """Those that earlier runs of the job have written, and whose files are still as they were."""
+    blocks = []
+    for receipt in output.receipts():
+        with suppress(ValueError, TypeError):  # a power cut may have torn it
+            blocks.append(_WrittenBlock(*json.loads(receipt)))
+    files = output.finished_parts() if blocks else {}
+    return {block.number: block for block in blocks if first_fault(block.sizes, files) is None}
+
+
+@dataclass(frozen=True)
+class _Commit:
+    """What is left to do once the blocks are written. A lazy write does it in a task."""
+
+    writer: _PartWriter
+    whole: _PartWriter
+    """Of a file that has the keys too."""
+    keys: pa.Schema
+    order: Sequence[str]
+    first_name: str
+    finished: Sequence[_WrittenBlock]
+
+    def __call__(self, output: Output, written: list[_WrittenBlock], run_all: RunAll) -> Written:
+        blocks = sorted([*self.finished, *written], key=lambda block: block.number)
+        sizes = {path: size for block in blocks for path, size in block.sizes.items()}
+        if not sizes and not (output.merge and output.began_at):
+            # With no row there is no key, so one file carries all the columns.
+            no_rows = Bundle(pa.nulls(0, arrow_type) for arrow_type in self.whole.schema.types)
+            sizes[self.first_name] = self.whole.write(output.staging, self.first_name, no_rows)
+            output.commit(sizes, {}, self.whole.schema)
+        elif self.keys and sizes:
+            categories = {
+                name: hive.merged_order(name, (block.categories[name] for block in blocks))
+                for name in blocks[0].categories
+            }
+            details = hive.Partitioned(self.keys, self.order, categories).as_details()
+            output.commit(sizes, details, self.writer.schema, home=posixpath.dirname(max(sizes)))
+        else:
+            output.commit(sizes, {}, self.writer.schema)
+        rows, values = sum(block.rows for block in blocks), sum(block.values for block in blocks)
+        return Written(rows, values, sum(sizes.values()))
 
 
 class Parts:
@@ -135,57 +200,66 @@ class Parts:
             entries[RECORDS_KEY] = str(depth_of(table.records.type)).encode()
         self.schema = pa.schema([f for f in self._whole if f.name not in keys], entries)
         lists = [i for i, field in enumerate(self.schema) if is_list(storage_type(field.type))]
-        self._counted = [0] if rows.is_list else lists
+        self._counted = [self.schema.names[i] for i in ([0] if rows.is_list else lists)]
+
+    def _ordered_as(self, names: Sequence[str]) -> None:
+        """Put the stored columns in the order of an output's, if they are the same ones."""
+        if sorted(names) == sorted(self.schema.names):
+            self.schema = pa.schema(map(self.schema.field, names), self.schema.metadata)
+            columns = {name: self._rows.columns[name] for name in [*names, *self._keys.names]}
+            self._rows = replace(self._rows, columns=columns)
+
+    def _prepare(self, output: Output, mode: Mode, encoding: Encoding) -> None:
+        """Tell the output what it must know before it begins."""
+        if mode.appends or mode.replaces_keys:
+            output.merge = partial(
+                extensions.merged, label=output.label, replaces_keys=mode.replaces_keys
+            )
+            if (earlier := output.check()) is not None:
+                self._ordered_as(extensions.stored_names(earlier))
+                new = Manifest(output.format, {}, {}, schema=self.schema)
+                extensions.require_alike(earlier, new, output.label)
+        if mode.resumes:
+            bundles = arrow_bundles(self._rows, "write")
+            settings = output.format, mode, str(self.schema), self.schema.metadata, encoding.token
+            # A job that is in doubt is written as any other, and leaves nothing for a later run.
+            output.job = (job := fingerprint(bundles, *settings)) and job[:12]
+
+    def _plan(self, output: Output, staged: Staged, encoding: Encoding) -> Job:
+        earlier = output.began_at if output.merge else None
+        first, count = extensions.next_part(earlier), self._rows.partitioning.count
+        names = [output.part_name(first + i, first + count, encoding.suffix) for i in range(count)]
+        writer = _PartWriter(
+            schema=self.schema,
+            encode=encoding.encoder_for(self.schema),
+            keys=self._keys.names,
+            counted=list(map(self.schema.names.index, self._counted)),
+            extends=earlier is not None,
+            writes_receipts=output.job is not None,
+        )
+        schema = pa.schema(self._whole, self.schema.metadata) if self._keys else self.schema
+        whole = writer._replace(schema=schema, encode=encoding.encoder_for(schema))
+        finished = _finished_blocks(output) if output.job else {}
+        label = f"write-{output.format}"
+        write = partial(_write_block, writer=writer)
+        blocks = staged(label, write, arrow_bundles(self._rows, label), each=list(enumerate(names)))
+        left = some_blocks(blocks, [block for block in range(count) if block not in finished])
+        done = list(finished.values())
+        return Job(left, _Commit(writer, whole, self._keys, self._whole.names, names[0], done))
 
     def write(
-        self, locate: Callable[[], Output], suffix: str, encoder_for: Callable[[pa.Schema], Encoder]
-    ) -> Written:
+        self, locate: Callable[[], Output], encoding: Encoding, mode: Mode, is_lazy: bool
+    ) -> Written | LazyWrite:
         """All parts have one schema, so if one needs wider indices, all are written again."""
+        encoding.encoder_for(self.schema)  # a wrong codec is refused before anything is looked at
+        plan = partial(self._plan, encoding=encoding)
         while True:
-            encode = encoder_for(self.schema)
+            output = locate()
+            self._prepare(output, mode, encoding)
             try:
-                return self._write(locate(), suffix, encode, encoder_for)
+                return write_later(output, plan) if is_lazy else write_now(output, plan)
             except TooManyCategories as error:
                 self.schema = widened(self.schema, error.column)
-
-    def _write(
-        self,
-        output: Output,
-        suffix: str,
-        encode: Encoder,
-        encoder_for: Callable[[pa.Schema], Encoder],
-    ) -> Written:
-        count = self._rows.partitioning.count
-        label = f"write-{output.format}"
-        names = [output.part_name(index, count, suffix) for index in range(count)]
-        with output.writing() as staging:
-            writer = _PartWriter(staging, self.schema, encode, self._keys.names, self._counted)
-            bundles = arrow_bundles(self._rows, label)
-            places = list(enumerate(names))
-            blocks = compute(
-                streams.apply(
-                    label, _write_block, bundles, each=places, token=output.run, writer=writer
-                )
-            )
-            sizes = {path: size for block in blocks for path, size in block.sizes.items()}
-            if not sizes:  # with no row there is no key, so one file carries all the columns
-                schema = self._whole.with_metadata(self.schema.metadata or {})
-                whole = writer._replace(schema=schema, encode=encoder_for(schema))
-                sizes[names[0]] = whole.write(
-                    names[0], Bundle(pa.nulls(0, t) for t in schema.types)
-                )
-                output.commit(sizes, {}, schema)
-            elif self._keys:
-                categories = {
-                    name: hive.merged_order(name, (block.categories[name] for block in blocks))
-                    for name in blocks[0].categories
-                }
-                details = hive.Partitioned(self._keys, self._whole.names, categories).as_details()
-                output.commit(sizes, details, self.schema, home=posixpath.dirname(max(sizes)))
-            else:
-                output.commit(sizes, {}, self.schema)
-        rows, values = sum(block.rows for block in blocks), sum(block.values for block in blocks)
-        return Written(rows, values, sum(sizes.values()))
 
 
 def _key_fields(schema: pa.Schema, keys: Sequence[str]) -> pa.Schema:

@@ -65,7 +65,7 @@ class _Scan:
             token=f"{content} {depth}",
         )
         batch = streams.Batching(self.token, content, is_partial=depth is not None)
-        return replace(stream, batch=batch, reader=label)
+        return replace(stream, batch=batch, reader=label, reads_files=True)
 
     def value_counts(self, column: StoredColumn, list_type: ListType) -> LevelCounts | None:
         """Each block's values, if the metadata tells."""

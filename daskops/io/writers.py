@@ -1,7 +1,8 @@
-"""The public writers. Each runs now, block by block on the workers."""
+"""The public writers. Each works block by block, on the workers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any, Literal
 
 from daskops import settings
 from daskops.api.arguments import column_names
@@ -10,12 +11,27 @@ from daskops.api.table import Table
 from daskops.api.tensor_list import TensorList
 from daskops.formats.ipc.ipc_writer import ipc_encoder
 from daskops.formats.parquet.parquet_writer import parquet_encoder
+from daskops.formats.zarr_arrays import import_zarr
 from daskops.graph.entries import Dense
 from daskops.io import npy_folder, zarr_group
+from daskops.io.array_folders import Arrays
 from daskops.io.npy_file import write_array
-from daskops.io.part_files import Parts, Written
+from daskops.io.part_files import Encoding, Mode, Parts
 from daskops.io.registry import IPC, NPY, PARQUET, ZARR
+from daskops.io.write_jobs import write_later, write_now
 from daskops.storage.locations import Location, StorageOptions, locate_output
+
+
+def _mode(
+    overwrite: object, append: bool = False, resume: bool = False, keys: Sequence[str] = ()
+) -> Mode:
+    if isinstance(overwrite, str) and overwrite != "partitions":
+        raise ValueError(f"overwrite is True, False or 'partitions', not {overwrite!r}")
+    if overwrite == "partitions" and not keys:
+        raise ValueError('overwrite="partitions" needs partition_on=, in to_parquet or to_ipc')
+    if append and overwrite:
+        raise ValueError("pass append= or overwrite=, and not both")
+    return Mode(bool(append), overwrite == "partitions", bool(resume))
 
 
 def to_parquet(
@@ -25,9 +41,12 @@ def to_parquet(
     column: str | None = None,
     compression: str | None = "snappy",
     partition_on: Iterable[str] | str | None = None,
-    overwrite: bool = False,
+    overwrite: bool | Literal["partitions"] = False,
+    append: bool = False,
+    resume: bool = False,
+    compute: bool = True,
     storage_options: StorageOptions = None,
-) -> Written:
+) -> Any:
     """Write a folder of Parquet files, which appears whole or not at all.
 
     Parameters
@@ -44,22 +63,42 @@ def to_parquet(
         Columns whose values name folders, as in ``lang=en/``. Each block makes a file for each key
         in it, so sort by the keys first if there are many.
     overwrite
-        Replace an earlier output of daskops. A folder that holds anything else is never replaced.
+        True replaces an earlier output of daskops. A folder that holds anything else is never
+        replaced. ``"partitions"`` replaces only the keys that these rows have.
+    append
+        Add the rows after those of an earlier output, if there is one. It must have the same
+        columns, types and keys.
+    resume
+        If this call fails or is killed, keep its finished parts, so that the same call with
+        ``resume=True`` does only the rest. If the files, the blocks or any step have changed, or
+        cannot be shown to be the same, all is written again.
+    compute
+        False gives a lazy result, for ``dask.compute`` or its own ``compute()``. Several of those
+        share one pass over the rows.
     storage_options
         Passed to fsspec.
+
+    Returns
+    -------
+    Written
+        How much this call wrote, or with ``compute=False`` a lazy result that gives that.
 
     Examples
     --------
     >>> do.to_parquet(do.tensor_list([[1, 2], [3]]), "tokens").rows
     2
+    >>> _ = do.to_parquet(do.tensor_list([[4]]), "tokens", append=True)
+    >>> len(do.read_parquet("tokens"))
+    3
     """
-    parts = Parts(
-        frame_of(rows, "to_parquet"), column, column_names(partition_on or (), "partition_on")
-    )
+    keys = column_names(partition_on or (), "partition_on")
+    mode = _mode(overwrite, append, resume, keys)
+    parts = Parts(frame_of(rows, "to_parquet"), column, keys)
     only_pyarrow = settings.forces_pyarrow("writer")
     encoder_for = partial(parquet_encoder, compression=compression, only_pyarrow=only_pyarrow)
-    locate = partial(locate_output, path, PARQUET.name, overwrite, storage_options)
-    return parts.write(locate, PARQUET.suffixes[0], encoder_for)
+    encoding = Encoding(PARQUET.suffixes[0], encoder_for, f"{compression} {only_pyarrow}")
+    locate = partial(locate_output, path, PARQUET.name, bool(overwrite), storage_options)
+    return parts.write(locate, encoding, mode, is_lazy=not compute)
 
 
 def to_ipc(
@@ -69,14 +108,17 @@ def to_ipc(
     column: str | None = None,
     compression: str | None = None,
     partition_on: Iterable[str] | str | None = None,
-    overwrite: bool = False,
+    overwrite: bool | Literal["partitions"] = False,
+    append: bool = False,
+    resume: bool = False,
+    compute: bool = True,
     storage_options: StorageOptions = None,
-) -> Written:
+) -> Any:
     """Write a folder of Arrow IPC files, which appears whole or not at all.
 
     Parameters
     ----------
-    rows, path, column, partition_on, overwrite, storage_options
+    rows, path, column, partition_on, overwrite, append, resume, compute, storage_options
         As for `to_parquet`.
     compression
         None, ``"lz4"`` or ``"zstd"``.
@@ -86,12 +128,13 @@ def to_ipc(
     >>> do.to_ipc(do.tensor_list([[1, 2], [3]]), "tokens").values
     3
     """
-    parts = Parts(
-        frame_of(rows, "to_ipc"), column, column_names(partition_on or (), "partition_on")
-    )
+    keys = column_names(partition_on or (), "partition_on")
+    mode = _mode(overwrite, append, resume, keys)
+    parts = Parts(frame_of(rows, "to_ipc"), column, keys)
     encode = ipc_encoder(compression)
-    locate = partial(locate_output, path, IPC.name, overwrite, storage_options)
-    return parts.write(locate, IPC.suffixes[0], lambda schema: encode)
+    encoding = Encoding(IPC.suffixes[0], lambda schema: encode, str(compression))
+    locate = partial(locate_output, path, IPC.name, bool(overwrite), storage_options)
+    return parts.write(locate, encoding, mode, is_lazy=not compute)
 
 
 def to_npy(
@@ -99,8 +142,9 @@ def to_npy(
     path: Location,
     *,
     overwrite: bool = False,
+    compute: bool = True,
     storage_options: StorageOptions = None,
-) -> Written:
+) -> Any:
     """Write ``tensor.npy`` and ``lengths.npy`` in a folder, which appears whole or not at all.
 
     ``is_null.npy`` is added if a row is null, and a file for each other column. Unknown sizes are
@@ -115,6 +159,8 @@ def to_npy(
         The folder, or its fsspec URL. For an array, a name that ends in ``.npy``.
     overwrite
         Replace an earlier output of daskops, or for an array another such file.
+    compute
+        As for `to_parquet`. Unknown sizes are still computed now.
     storage_options
         Passed to fsspec.
 
@@ -126,10 +172,12 @@ def to_npy(
     >>> do.to_npy(do.complex_abs([3 + 4j, 1j]), "magnitudes.npy").values
     2
     """
+    _mode(overwrite)
     if not isinstance(rows, TensorList | Table):
-        return write_array(rows, path, overwrite, storage_options)
-    state = frame_of(rows, "to_npy")
-    return npy_folder.write_npy(state, locate_output(path, NPY.name, overwrite, storage_options))
+        return write_array(rows, path, overwrite, storage_options, is_lazy=not compute)
+    output = locate_output(path, NPY.name, overwrite, storage_options)
+    plan = partial(npy_folder.plan_npy, Arrays(frame_of(rows, "to_npy"), NPY))
+    return write_now(output, plan) if compute else write_later(output, plan)
 
 
 def to_zarr(
@@ -137,8 +185,9 @@ def to_zarr(
     path: Location,
     *,
     overwrite: bool = False,
+    compute: bool = True,
     storage_options: StorageOptions = None,
-) -> Written:
+) -> Any:
     """Write a Zarr group with the arrays of `to_npy`. Needs the ``zarr`` extra.
 
     Parameters
@@ -149,6 +198,8 @@ def to_zarr(
         The folder, or its fsspec URL.
     overwrite
         Replace an earlier output of daskops.
+    compute
+        As for `to_npy`.
     storage_options
         Passed to fsspec.
 
@@ -159,6 +210,9 @@ def to_zarr(
     >>> zarr.open("rows.zarr")["lengths"][:]
     array([2, 1])
     """
-    state = frame_of(rows, "to_zarr")
+    _mode(overwrite)
+    frame = frame_of(rows, "to_zarr")
     output = locate_output(path, ZARR.name, overwrite, storage_options)
-    return zarr_group.write_zarr(state, output, settings.blocksize())
+    import_zarr()  # its absence shows before any work
+    plan = partial(zarr_group.plan_zarr, Arrays(frame, ZARR), settings.blocksize())
+    return write_now(output, plan) if compute else write_later(output, plan)

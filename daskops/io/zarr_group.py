@@ -2,19 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 from daskops.formats import zarr_arrays
 from daskops.formats.zarr_arrays import METADATA, ZarrArray
-from daskops.graph import streams
-from daskops.graph.computation import compute
 from daskops.graph.gather import chained, recut_stream
 from daskops.graph.streams import Stream
 from daskops.io import array_folders
-from daskops.io.array_folders import IS_NULL, ArrayFolder, ArrayToWrite
-from daskops.io.part_files import Written
-from daskops.io.registry import ZARR
+from daskops.io.array_folders import IS_NULL, ArrayFolder, Arrays, ArrayToWrite
+from daskops.io.write_jobs import Job, RunAll, Staged, Written
 from daskops.kernels.block_cuts import in_steps
 from daskops.kernels.ndarrays import NDArray, entry_size
 from daskops.plan.frame import Frame
@@ -59,42 +57,41 @@ def _options(array: ArrayToWrite, blocksize: int) -> dict[str, Any]:
     }
 
 
-def _writes(array: ArrayToWrite, options: dict[str, Any], staging: Staging) -> Stream:
+def _writes(array: ArrayToWrite, options: dict[str, Any], staged: Staged) -> Stream:
     sizes = in_steps([sum(array.counts)], options["chunks"][0] * _CHUNKS_A_BLOCK)
     aligned = recut_stream(array.stream, array.counts, sizes)
-    firsts = accumulate(sizes[:-1], initial=0)
-    token = (staging.path, array.name)
-    each = list(firsts)
-    return streams.apply(
-        "write-zarr",
-        _write_range,
-        aligned,
-        each=each,
-        token=token,
-        staging=staging,
-        options=options,
-    )
+    firsts = list(accumulate(sizes[:-1], initial=0))
+    return staged("write-zarr", partial(_write_range, options=options), aligned, each=firsts)
 
 
-def write_zarr(rows: Frame, output: Output, blocksize: int) -> Written:
-    zarr_arrays.import_zarr()  # its absence shows before any work
-    planned = array_folders.Arrays(rows, ZARR)
-    with output.writing() as staging:
-        arrays = planned.sized()
-        all_options = [_options(array, blocksize) for array in arrays]
-        metadata = {
-            n: data for options in all_options for n, data in zarr_arrays.encode(options).items()
-        }
-        writes = [_writes(array, options, staging) for array, options in zip(arrays, all_options)]
-        written = compute(chained(writes, None))
-        sizes = {name: size for chunks in written for name, size in chunks.sizes.items()}
-        sizes |= _put(metadata, staging)
-        if not any(chunks.has_null for chunks in written):
-            for name in [name for name in sizes if name.startswith(f"{IS_NULL}/")]:
-                staging.remove(name)
-                del sizes[name]
-        output.commit(sizes, planned.details)
-    return Written(*array_folders.totals(arrays), sum(sizes.values()))
+def _commit(
+    output: Output,
+    written: list[_Chunks],
+    run_all: RunAll,
+    metadata: Mapping[str, bytes],
+    details: dict[str, Any],
+    totals: tuple[int, int],
+) -> Written:
+    sizes = {name: size for chunks in written for name, size in chunks.sizes.items()}
+    sizes |= _put(metadata, output.staging)
+    if not any(chunks.has_null for chunks in written):
+        for name in [name for name in sizes if name.startswith(f"{IS_NULL}/")]:
+            output.staging.remove(name)
+            del sizes[name]
+    output.commit(sizes, details)
+    return Written(*totals, sum(sizes.values()))
+
+
+def plan_zarr(planned: Arrays, blocksize: int, output: Output, staged: Staged) -> Job:
+    arrays = planned.sized()
+    all_options = [_options(array, blocksize) for array in arrays]
+    metadata = {
+        n: data for options in all_options for n, data in zarr_arrays.encode(options).items()
+    }
+    writes = [_writes(array, options, staged) for array, options in zip(arrays, all_options)]
+    totals = array_folders.totals(arrays)
+    commit = partial(_commit, metadata=metadata, details=planned.details, totals=totals)
+    return Job(chained(writes, None), commit)
 
 
 def read_zarr(folder: ArrayFolder, blocksize: int) -> Frame:

@@ -60,6 +60,9 @@ class Setup:
         """Those in its result that start alike in every process that sets up."""
         return seeded_generators_in(self.result()) if self._function.is_copy else []
 
+    def fingerprinted(self) -> object:
+        return (self._function,)
+
     def __reduce__(self) -> tuple[Callable[..., "Setup"], tuple[Watched, str]]:
         return _unpickled, (self._function, self._token)
 

@@ -2,7 +2,8 @@
 
 import posixpath
 import threading
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ class Standing(NamedTuple):
     """The names in it that no write committed."""
     declared: Mapping[str, Details] = {}
     """By the output's label."""
+    order: Sequence[str] = ()
+    """The names of its parts, if they were appended and so need not sort in their order."""
 
 
 class Owner(NamedTuple):
@@ -73,6 +76,7 @@ class Outputs:
     def __init__(self, store: Store, walked: Mapping[str, Mapping[str, File]]) -> None:
         """`walked` has all the files below some folders, by relative path."""
         self._store, self._walked = store, walked
+        self._orders: dict[tuple[str, int], Mapping[str, Sequence[str]]] = {}
         self._output_at = cache(self._look_at)
         # Many partitions ask for one folder at the same time, and it is to be listed once.
         self._looking = threading.Lock()
@@ -108,7 +112,7 @@ class Outputs:
     def standing(self, folder: str, files: Mapping[str, File], saw_all: bool) -> Standing:
         """Of some of a folder's files. Raises if their output is not whole."""
         parts = frozenset(filter(manifest.PART.fullmatch, files))
-        if not parts and files.keys().isdisjoint(manifest.NAMES.values()):
+        if not parts and not any(map(manifest.NAME.fullmatch, files)):
             return Standing()
         has_runs, may_look = any(map(manifest.run_of, parts)), True
         record = self._own_manifest(folder, files, saw_all)
@@ -120,7 +124,7 @@ class Outputs:
         if owner is None:
             declared = declared_in(files[min(parts)]) if parts else {}
             if has_runs or (declared and may_look):
-                raise ValueError(
+                raise manifest.NotWhole(
                     f"{self._store.label(folder)} has parts but no manifest, so the output is not "
                     "whole: its write has not finished, or it has lost a file or a folder"
                 )
@@ -134,4 +138,14 @@ class Outputs:
         if unlisted:
             stale |= unlisted.intersection(record.replaces)
         declared = {self._store.label(root): record.details} if record.is_partitioned else {}
-        return Standing(frozenset(map(posixpath.basename, stale)), declared)
+        order = self._order(root, record).get(below, ()) if record.sequence else ()
+        return Standing(frozenset(map(posixpath.basename, stale)), declared, order)
+
+    def _order(self, root: str, record: Manifest) -> Mapping[str, Sequence[str]]:
+        """The names of an output's parts, by their folders."""
+        if (key := (root, record.sequence)) not in self._orders:
+            by_folder = defaultdict(list)
+            for folder, name in map(posixpath.split, record.files):
+                by_folder[folder].append(name)
+            self._orders[key] = by_folder
+        return self._orders[key]

@@ -71,12 +71,15 @@ class FileOutput(Output):
 class DiskFileOutput(FileOutput, DiskOutput):
     takes_runs = True
 
-    def _has_earlier(self) -> bool:
+    def check(self) -> None:
+        self._require_replaceable(self.path)
+
+    def _look_at_earlier(self) -> bool:
         return self._require_replaceable(self.path)
 
     def _replace(self, staged: str) -> None:
         with self.store.explaining(self.path):
-            self._sync_staged()
+            self._sync_staged(self.staging)
             shutil.copymode(self.path, staged)
             os.replace(staged, self.path)
             sync_folder(self._parent)
@@ -86,7 +89,7 @@ class DiskFileOutput(FileOutput, DiskOutput):
         try:
             os.link(staged, self.path)
         except OSError:  # or the file system has no links
-            if self._has_earlier():
+            if self._look_at_earlier():
                 self._replace(staged)
             else:
                 self.store.call(os.replace, staged, self.path)
@@ -94,7 +97,7 @@ class DiskFileOutput(FileOutput, DiskOutput):
     def commit_file(self, size: int) -> None:
         staged = f"{self.staging.path}/{PIECES}"
         self._require_size(self.store.call(os.path.getsize, staged), size)
-        if self._has_earlier():
+        if self._look_at_earlier():
             self._replace(staged)
         else:
             self._add(staged)
@@ -113,9 +116,8 @@ class RemoteFileOutput(FileOutput, RemoteOutput):
         self.label = store.label(path)
         self.staging = replace(self.staging, label=self.label)
 
-    def _begin(self) -> None:
+    def check(self) -> None:
         self._require_replaceable(self._file_path)
-        super()._begin()
 
     def commit_file(self, size: int) -> None:
         numbered = {

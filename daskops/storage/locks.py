@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 
 @contextmanager
-def locked(folder: str, wait: bool = True) -> Iterator[bool]:
+def locked(folder: str, wait: bool = True, is_shared: bool = False) -> Iterator[bool]:
     """Lock a folder until the block or the process ends; BlockingIOError if another has it.
 
     It gives False where there is no such folder, or the file system has no locks.
@@ -20,7 +20,8 @@ def locked(folder: str, wait: bool = True) -> Iterator[bool]:
             try:
                 descriptor = os.open(folder, os.O_RDONLY)
                 stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+                kind = fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX
+                fcntl.flock(descriptor, kind if wait else kind | fcntl.LOCK_NB)
                 is_locked = True
             except BlockingIOError:
                 raise

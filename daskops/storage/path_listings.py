@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from daskops.storage import lakes
+from daskops.storage import lakes, manifest
 from daskops.storage.committed_parts import Details, Outputs, Standing, declared_in
 from daskops.storage.concurrent_requests import overlapped
 from daskops.storage.locations import Locations, StorageOptions, each_path, is_one_path, locate
@@ -158,7 +158,9 @@ def _committed(match: _Match, standings: dict[str, Standing]) -> Listing:
             return [listing.files]
         if (listed := _hugging_face(files)) is not None:
             return [listed] if listed else []
-        return [[file] for name, file in files.items() if not (is_hidden(name) or name in stale)]
+        ordered = {name: files[name] for name in standings[folder].order if name in files}
+        others = [name for name in files.keys() - ordered.keys() - stale if not is_hidden(name)]
+        return [*([list(ordered.values())] if ordered else []), *([files[name]] for name in others)]
 
     listing, store = match.listing, match.listing.store
     by_folder = overlapped(runs_of, match.folders, store.requests_at_once)
@@ -170,6 +172,10 @@ def _committed(match: _Match, standings: dict[str, Standing]) -> Listing:
 
 def list_paths(path: Locations, options: StorageOptions) -> list[Listing]:
     located = [locate(one, options) for one in each_path(path)]
+    return manifest.between_commits(lambda: _listings(located, is_one_path(path)))
+
+
+def _listings(located: list[tuple[Store, str]], is_alone: bool) -> list[Listing]:
     if not located:
         raise ValueError("the list of paths is empty")
     # One object serves all of a store's files, so that it is pickled once.
@@ -178,7 +184,7 @@ def list_paths(path: Locations, options: StorageOptions) -> list[Listing]:
     matches = overlapped(
         lambda run: _find(stores[run[0].token, type(run[0])], run[1]), located, width
     )
-    if is_one_path(path) and (alone := matches[0].listing).is_one_file:
+    if is_alone and (alone := matches[0].listing).is_one_file:
         # It is not held to its output, so that what is left of a broken one can be saved.
         return [alone._replace(declared=declared_in(alone.files[0]))]
     by_store: dict[Store, list[_Match]] = defaultdict(list)
@@ -188,4 +194,4 @@ def list_paths(path: Locations, options: StorageOptions) -> list[Listing]:
         zip(by_store, overlapped(lambda run: _standings(*run), by_store.items(), width))
     )
     listings = overlapped(lambda one: _committed(one, standings[one.listing.store]), matches, width)
-    return [listing._replace(is_in_list=not is_one_path(path)) for listing in listings]
+    return [listing._replace(is_in_list=not is_alone) for listing in listings]

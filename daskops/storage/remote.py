@@ -1,6 +1,7 @@
 """Files behind fsspec: object stores, and any other file system that is not a local disk."""
 
 import errno
+import inspect
 import os
 import pickle
 import threading
@@ -138,15 +139,24 @@ class Remote(Store):
         paths = (path.rstrip("/") for path in self.call(self.fs.ls, folder, detail=False))
         return {path.rpartition("/")[2]: path for path in paths if path != folder.rstrip("/")}
 
-    def walk(self, folder: str, enter: FolderTest = lambda name: True) -> dict[str, File]:
+    def _find(self, folder: str, **options: str) -> dict[str, File]:
         self._forget_listings()
         prefix = folder.rstrip("/") + "/"
-        files = {
+        return {
             path.removeprefix(prefix): self.describe(path, info)
-            for path, info in self.call(self.fs.find, folder, detail=True).items()
+            for path, info in self.call(self.fs.find, folder, detail=True, **options).items()
             if info["type"] != "directory" and not path.endswith("/") and path != folder
         }
+
+    def walk(self, folder: str, enter: FolderTest = lambda name: True) -> dict[str, File]:
+        files = self._find(folder)
         return {name: file for name, file in files.items() if all(map(enter, name.split("/")[:-1]))}
+
+    def files_starting(self, folder: str, prefix: str) -> dict[str, File]:
+        """Those below a folder whose paths start so. A store that cannot do that lists them all."""
+        parameters = inspect.signature(getattr(self.fs, "_find", self.fs.find)).parameters
+        files = self._find(folder, **{"prefix": prefix} if "prefix" in parameters else {})
+        return {name: file for name, file in files.items() if name.startswith(prefix)}
 
     def glob(self, pattern: str) -> Matches:
         self._forget_listings()

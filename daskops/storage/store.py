@@ -60,7 +60,10 @@ class File:
     def token(self) -> str:
         return f"{self.store.token}:{self.path}:{self.size}:{self.version[:1]}:{self.inode[1]}"
 
-    def _is_same(self, now: "File") -> bool:
+    def fingerprinted(self) -> object:
+        return self.token
+
+    def is_same(self, now: "File") -> bool:
         if now.size != self.size or (now.inode[0] == self.inode[0] and now.inode != self.inode):
             return False
         # A listing and a look at one file may offer different keys.
@@ -68,7 +71,7 @@ class File:
         return next((current[key] == value for key, value in self.version if key in current), True)
 
     def require_same(self, now: "File | None") -> None:
-        if now is None or not self._is_same(now):
+        if now is None or not self.is_same(now):
             raise OSError(
                 errno.ESTALE,
                 f"{self.label}: it has changed since the graph was built; read it again",
@@ -222,7 +225,11 @@ class Store(ABC):
 
     def _diagnose(self, error: Exception) -> tuple[int, str]:
         """The errno for an error of the file system's, and its reason in words."""
-        codes: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
+        codes: dict[type, int] = {
+            FileNotFoundError: errno.ENOENT,
+            PermissionError: errno.EACCES,
+            FileExistsError: errno.EEXIST,
+        }
         code = getattr(error, "errno", None) or codes.get(type(error), errno.EIO)
         if code == errno.ENOENT:
             return code, os.strerror(code)

@@ -209,7 +209,7 @@ def test_each_layout_replaces_another(place):
     ):
         place.write(format, do.table(DOCS[count:]), partition_on=keys, overwrite=True)
         assert by_id(place.read("table").compute()) == by_id(DOCS[count:])
-    assert len(place.names("out")) == 2
+    assert len([name for name in place.names("out") if not name.endswith(".hint")]) == 2
     with pytest.raises(FileExistsError, match="overwrite=True"):
         place.write("ipc", do.table(DOCS), partition_on="year")
     with pytest.raises(FileExistsError, match="is a partition of the output"):
@@ -434,7 +434,7 @@ def test_the_orders_of_several_outputs_are_merged_or_refused(here):
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_partition_is_not_replaced_alone(here, below, overwrite):
     do.to_parquet(do.table(CODES), "out", partition_on=["code", "part"])
-    with pytest.raises(FileExistsError, match=r"a partition of the output \S*/out, .* whole"):
+    with pytest.raises(FileExistsError, match=r"a partition of the output \S*/out; .*append=True"):
         do.to_parquet(do.table({"id": [9]}), f"out/{below}", overwrite=overwrite)
     assert do.read_table("out").compute().equals(CODES)
 

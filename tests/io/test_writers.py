@@ -16,7 +16,7 @@ import pytest
 import zarr
 
 import daskops as do
-from daskops.storage import disk_output
+from daskops.storage import folder_swaps
 from tests.helpers import DATA, assert_identical, assert_rows, computed, cut, random_rows
 from tests.servers import wait_until
 
@@ -240,7 +240,7 @@ def test_kill_9_leaves_the_earlier_output(tmp_path, format):
 
 
 def test_a_disk_that_cannot_swap_folders(tmp_path, monkeypatch):
-    monkeypatch.setattr(disk_output, "_exchange", lambda *_: False)
+    monkeypatch.setattr(folder_swaps, "exchange", lambda *_: False)
     for elements in NEW, OLD:
         do.to_parquet(do.tensor_list(elements), tmp_path / "out", overwrite=True)
     assert os.listdir(tmp_path) == ["out"]

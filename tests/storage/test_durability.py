@@ -77,18 +77,19 @@ def test_the_exchange_is_synced_before_anything_is_deleted(path, synced, monkeyp
 
 
 @every_writer
-def test_an_output_that_came_meanwhile_is_replaced_as_safely(path, synced, write, monkeypatch):
-    begin, earlier = disk_output.DiskOutput._begin, []
+def test_an_output_that_came_meanwhile_is_not_replaced(path, write, monkeypatch):
+    begin, earlier = disk_output.DiskOutput.begin, []
 
     def overtaken(output):
-        monkeypatch.setattr(disk_output.DiskOutput, "_begin", begin)
+        monkeypatch.setattr(disk_output.DiskOutput, "begin", begin)
         begin(output)
         write(path)
         earlier.append(path.stat().st_ino)
 
-    monkeypatch.setattr(disk_output.DiskOutput, "_begin", overtaken)
-    write(path)
-    assert states(path) <= {covered for covered, standing in synced if standing in earlier}
+    monkeypatch.setattr(disk_output.DiskOutput, "begin", overtaken)
+    with pytest.raises(FileExistsError, match="another writer"):
+        write(path)
+    assert [path.stat().st_ino] == earlier
 
 
 @every_writer

@@ -16,6 +16,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 import daskops as do
 from daskops.storage import remote_output
 from daskops.storage.locations import locate_output
+from daskops.storage.output import LEFTOVER
 from tests.helpers import TaskLog, cut
 from tests.places import FORMATS, WRITABLE, as_lists, on
 
@@ -33,7 +34,7 @@ def test_each_format_replaces_another(place):
         table = do.table({"id": np.array(columns["id"]), "x": cut(columns["x"], size=1)})
         place.write(format, table, overwrite=True)
         assert place.read("table").compute().to_pydict() == columns
-        assert not any("_daskops-" in name or ".tmp" in name for name in place.names())
+        assert not any(map(LEFTOVER.search, place.names()))
 
 
 @every_format
@@ -54,7 +55,7 @@ def test_of_two_writers_on_a_disk_one_wins_whole(here, format, overwrite):
 
     with dask.config.set(scheduler="sync"), ThreadPoolExecutor(2) as pool:
         winners = [number for number in pool.map(attempt, [1, 2]) if number]
-    assert len(winners) == 1 + overwrite
+    assert len(winners) == 1
     assert as_lists(getattr(do, f"read_{format}")("out")) in [[[n], [n]] for n in winners]
     assert os.listdir() == ["out"]
 
@@ -62,16 +63,17 @@ def test_of_two_writers_on_a_disk_one_wins_whole(here, format, overwrite):
 @on("memory")
 @every_format
 def test_a_writer_on_an_object_store_that_is_overtaken_says_so(place, format, monkeypatch):
-    delete = remote_output.RemoteOutput._delete
+    publish = remote_output.RemoteOutput._publish
 
-    def overtaken(output, names):
+    def overtaken(output, record):
         monkeypatch.undo()
-        delete(output, names)
         place.write(format, do.tensor_list([[2]]), overwrite=True)
+        publish(output, record)
 
-    monkeypatch.setattr(remote_output.RemoteOutput, "_delete", overtaken)
-    with pytest.raises(OSError, match="out"):
-        place.write(format, do.tensor_list([[1]]))
+    place.write(format, do.tensor_list([[0]]))
+    monkeypatch.setattr(remote_output.RemoteOutput, "_publish", overtaken)
+    with pytest.raises(FileExistsError, match="another writer"):
+        place.write(format, do.tensor_list([[1]]), overwrite=True)
     assert as_lists(place.read(format)) == [[2]]
 
 
@@ -131,7 +133,7 @@ def test_staged_files_stay_until_their_copies_are_whole(place, format, monkeypat
     assert as_lists(place.read(format)) == [[1, 2]]
     assert place.read("table").compute().to_pydict() == {"values": [[1, 2]]}
     place.write(format, do.tensor_list([[3]]), overwrite=True)
-    assert not any("_daskops-" in name for name in place.names())
+    assert not any(map(LEFTOVER.search, place.names()))
 
 
 @on("s3")

@@ -37,7 +37,8 @@ class TooManyCategories(ValueError):
     def __str__(self) -> str:
         return (
             f"one row of the column {self.column!r} has more distinct values than its "
-            "dictionary's indices can number; compute() and the writers widen those"
+            "dictionary's indices can number; compute() widens those, and so does a writer without "
+            "compute=False"
         )
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -93,6 +94,18 @@ def with_noted_size(field: pa.Field) -> pa.Field:
     size = json.loads(field.metadata[OWN_METADATA_KEY]).get("fixed_size")
     is_size = type(size) is int and 0 <= size < 2**31
     return pa.field(field.name, pa.list_(field.type.value_field, size)) if is_size else field
+
+
+def with_shared_shape(field: pa.Field, other: pa.Field) -> pa.Field:
+    """Without the sizes in its `own_metadata` that another file's does not state too."""
+    stated, theirs = ((one.metadata or {}).get(OWN_METADATA_KEY) for one in (field, other))
+    if stated is None or stated == theirs:
+        return field
+    metadata = {key: value for key, value in field.metadata.items() if key != OWN_METADATA_KEY}
+    with suppress(ValueError, TypeError, LookupError):  # what is malformed says nothing
+        shapes = (json.loads(text)["element_shape"] for text in (stated, theirs or b""))
+        metadata |= own_metadata(tuple(a if a == b else None for a, b in zip(*shapes, strict=True)))
+    return field.with_metadata(metadata)
 
 
 def _own_type(metadata: bytes) -> TensorType:
