@@ -3,6 +3,7 @@ import sys
 from benchmarks import (
     adl,
     arrays,
+    daily,
     everyday,
     expansions,
     feeding,
@@ -25,6 +26,7 @@ SECTIONS = {
         places.clusters, places.far_server, places.gil,
         overheads.start_up, overheads.large_plan, overheads.tiny_batches,
         in_memory.kernels, in_memory.reductions, pipelines.examples, pipelines.writing,
+        daily.appends, daily.json_lines, daily.top_rows, daily.anti_join,
     )
 }  # fmt: skip
 

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 import s3fs
 
 import daskops as do
-from benchmarks import data, jobs, moving
+from benchmarks import daily, data, jobs, moving
 from benchmarks.harness import in_new_process, made, race
 from benchmarks.places import worker_health
 from examples import sample_data
@@ -215,6 +215,7 @@ TRIALS = {
         larger_than_memory,
         task_memory,
         killed_workers,
+        daily.killed_jobs,
         object_store,
         small_files,
         two_workers,

@@ -22,7 +22,13 @@ dask.config.update_defaults(
         "daskops": {
             "blocksize": "32MiB",
             "parquet": {"engine": "auto", "writer": "auto", "int96-unit": "ns"},
-            "limits": {"footer": "256MiB", "page": "1GiB", "block": "16GiB", "join": "1GiB"},
+            "limits": {
+                "footer": "256MiB",
+                "page": "1GiB",
+                "block": "16GiB",
+                "join": "1GiB",
+                "line": "128MiB",
+            },
         }
     }
 )
@@ -70,6 +76,10 @@ def limits() -> Limits:
 
 def join_limit() -> int:
     return _size(dask.config.get("daskops.limits.join"), "daskops.limits.join")
+
+
+def line_limit() -> int:
+    return _size(dask.config.get("daskops.limits.line"), "daskops.limits.line")
 
 
 def forces_pyarrow(job: Literal["engine", "writer"] = "engine") -> bool:

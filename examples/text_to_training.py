@@ -15,21 +15,17 @@ from typing import Any
 
 import pyarrow as pa
 import torch
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import CompiledTokenizer
 from torch import nn
 
 import daskops as do
 from examples import sample_data
+from examples.daily_corpus import load_tokenizer
 
 END_OF_TEXT = "<|endoftext|>"
 LINE, WIDTH = 256, 32
 SCHEMA = pa.schema({"lang": pa.string(), "input_ids": pa.list_(pa.int32())})
 IGNORED = -100  # the label that cross_entropy passes over
-
-
-def load_tokenizer(name: str) -> CompiledTokenizer:
-    is_file = name.endswith(".json")
-    return (Tokenizer.from_file(name) if is_file else Tokenizer.from_pretrained(name)).compile()
 
 
 def tokenize(batch: pa.RecordBatch, tokenizer: CompiledTokenizer) -> dict[str, Any]:

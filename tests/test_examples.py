@@ -2,9 +2,14 @@
 
 import cmath
 import itertools
+import json
 import math
+import os
 import re
+import signal
 import statistics
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -19,6 +24,7 @@ import daskops as do
 from benchmarks import adl
 from examples import (
     adl_queries,
+    daily_corpus,
     demo,
     point_clouds,
     polygons,
@@ -27,6 +33,7 @@ from examples import (
     text_to_training,
     token_corpus,
 )
+from tests.helpers import ROOT
 
 PUBLIC = Path(__file__).parents[2] / "shared" / "public"
 
@@ -295,3 +302,42 @@ def test_they_run_as_programs(tmp_path, capsys):
 def test_demo(capsys):
     demo.main(rows=20)
     assert "agree" in capsys.readouterr().out
+
+
+KILLED_AT_THE_FOURTH_PART = """
+import itertools, os, signal, sys
+from daskops.storage.disk_output import _DiskStaging
+from examples import daily_corpus
+
+calls, write_receipt = itertools.count(1), _DiskStaging.write_receipt
+def mortal(*arguments):
+    if next(calls) == 4:
+        os.kill(os.getpid(), signal.SIGKILL)
+    write_receipt(*arguments)
+_DiskStaging.write_receipt = mortal
+daily_corpus.main(*sys.argv[1:])
+"""
+
+
+def test_the_daily_corpus_for_three_days_with_a_kill_in_the_second(tmp_path, capsys):
+    pages = pq.read_table(sample_data.save_crawl(tmp_path / "pages", 900)).to_pylist()
+    pages = [page | {"id": i} for i, page in enumerate(pages)]
+    tokenizer = trained_tokenizer([page["text"] for page in pages], "tokenizer.json")
+    env = os.environ | {"PYTHONPATH": str(ROOT), "DASK_DASKOPS__BLOCKSIZE": "20kB"}
+    for day, (start, stop) in enumerate([(0, 300), (250, 600), (550, 900)]):
+        lines = "".join(json.dumps(page) + "\n" for page in pages[start:stop])
+        Path(f"{day}.jsonl.zst").write_bytes(pa.compress(lines.encode(), "zstd"))
+        arguments, finished = [f"{day}.jsonl.zst", "corpus", "tokenizer.json"], set()
+        if day == 1:
+            command = [sys.executable, "-c", KILLED_AT_THE_FOURTH_PART, *arguments]
+            assert subprocess.run(command, env=env).returncode == -signal.SIGKILL
+            assert pq.read_table("corpus").num_rows == 300
+            finished = {path.name for path in tmp_path.glob(".corpus.*/*/part-*")}
+        with dask.config.set({"daskops.blocksize": "20kB"}):
+            daily_corpus.main(*arguments)
+        assert capsys.readouterr().out.startswith("300 new pages")
+        assert day != 1 or finished & {path.name for path in tmp_path.glob("corpus/*/part-*")}
+    assert pq.read_table("corpus").sort_by("id").to_pylist() == [
+        {"id": page["id"], "input_ids": tokenizer.encode(page["text"]).ids, "lang": page["lang"]}
+        for page in pages
+    ]

@@ -95,7 +95,7 @@ class Inventory:
     @cached_property
     def _reasons(self) -> dict[str, str | None]:
         """This opens a file again, so it is only for lists that are not plainly usable."""
-        if self.format in reader_flags.ARRAY_FORMATS:
+        if self.format in reader_flags.ARRAY_FORMATS + reader_flags.TABLE_FORMATS:
             return {}
         path = reader_flags.path_of(self._arguments)
         options = self._arguments.storage_options

@@ -79,7 +79,10 @@ def _result(arguments: argparse.Namespace, format: str) -> "do.TensorList | do.T
     if format == reader_flags.ONE_ARRAY:
         return _applied(plain_arrays.read(arguments), arguments.apply)
     reader_flags.refuse_for_arrays(arguments, format)
-    if len(arguments.column) > 1 or (arguments.filter and format in reader_flags.ARRAY_FORMATS):
+    is_table = len(arguments.column) > 1 or (
+        format in reader_flags.TABLE_FORMATS and not arguments.column
+    )
+    if is_table or (arguments.filter and format in reader_flags.ARRAY_FORMATS):
         table = reader_flags.read_table(arguments)
         return _applied_in_table(arguments, table) if arguments.apply else table
     column = arguments.column[0] if arguments.column else None

@@ -12,9 +12,18 @@ _LIST_OPTIONS = "dtype", "complex", "fill_value", "element_shape", "ragged_rank"
 # The flag for each of the readers' arguments.
 FLAGS = {
     f"{name}=": f"--{name.replace('_', '-')}"
-    for name in (*_LIST_OPTIONS, "column", "keep", "missing_columns", "offset", "storage_options")
+    for name in (
+        *_LIST_OPTIONS,
+        "column",
+        "keep",
+        "missing_columns",
+        "offset",
+        "storage_options",
+        "schema",
+    )
 } | {"filters=": "--filter"}
 ARRAY_FORMATS = "npy", "zarr"
+TABLE_FORMATS = "jsonl", "delta"  # which have no reader of one list
 ONE_ARRAY = "array"
 _ROW_OPTIONS = "complex", "fill_value", "element_shape", "ragged_rank", "keep", "known_sizes"
 
@@ -81,6 +90,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         default="error",
         help="null fills a column with nulls in the files that lack it",
     )
+    group.add_argument(
+        "--schema",
+        type=_options,
+        metavar="JSON",
+        help='for JSON Lines, the fields to read, such as {"id": "int64", "x": ["float32"]}',
+    )
     group.add_argument("--dtype", help="cast the values to this; or what a raw file's values are")
     group.add_argument(
         "--offset", type=count, metavar="BYTES", help="skip this much at the start of a raw file"
@@ -125,6 +140,8 @@ def detect(arguments: argparse.Namespace) -> str:
     format = do.detect_format(path_of(arguments), raw=may_be_raw, storage_options=options)
     if format != ONE_ARRAY and arguments.offset is not None:
         raise ValueError(f"--offset does not apply to {format} input")
+    if format != "jsonl" and arguments.schema is not None:
+        raise ValueError(f"--schema does not apply to {format} input")
     return format
 
 
@@ -138,7 +155,9 @@ def list_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _scan_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    options = _given(arguments, "missing_columns", "blocksize", "known_sizes", "storage_options")
+    options = _given(
+        arguments, "missing_columns", "blocksize", "known_sizes", "storage_options", "schema"
+    )
     return options | {"filters": filter_flag.all_of(arguments.filter)}
 
 
@@ -159,11 +178,30 @@ def refuse_for_arrays(arguments: argparse.Namespace, format: str) -> None:
         raise ValueError(f"--{flag} does not apply to {format} input")
 
 
+def _list_in_table(
+    arguments: argparse.Namespace, column: str, options: dict[str, Any]
+) -> "do.TensorList":
+    kept = arguments.keep or []
+    names = list(dict.fromkeys([column, *kept]))
+    table = do.read_table(
+        path_of(arguments),
+        names,
+        column_options={column: {"ragged_rank": 1} | options},
+        **_scan_options(arguments),
+    )
+    if not isinstance(rows := table[column], do.TensorList):
+        raise TypeError(f"the column {column!r} is not a list of numbers")
+    return rows.with_columns(**{name: table[name] for name in kept})
+
+
 def read_list(
     arguments: argparse.Namespace, format: str, column: str | None, **changes: Any
 ) -> "do.TensorList":
-    reader = getattr(do, f"read_{format}")
     path = path_of(arguments)
+    if format in TABLE_FORMATS:
+        assert column is not None
+        return _list_in_table(arguments, column, list_options(arguments) | changes)
+    reader = getattr(do, f"read_{format}")
     if format in ARRAY_FORMATS:  # which hold only one list
         return reader(path, **_given(arguments, "blocksize", "storage_options"))
     options = _given(arguments, "keep") | list_options(arguments) | changes

@@ -126,13 +126,13 @@ def _make_folder(folder: Folder) -> Folder:
     return folder.lock()
 
 
-def _parent() -> str | None:
+def temporary_directory() -> str | None:
     parent = dask.config.get("temporary-directory", None)
     return parent and os.fspath(parent)
 
 
 def new_folder() -> Folder:
-    return _make_folder(_name_folder(_parent(), os.getpid()))
+    return _make_folder(_name_folder(temporary_directory(), os.getpid()))
 
 
 def save(number: int, folder: Folder, block: object) -> None:
@@ -178,7 +178,7 @@ class Parking(Exchange):
 
     def tasks(self, name: str, inputs: Sequence[Stream]) -> dict[Any, GraphNode]:
         # No task makes the folder, since Dask might run that last, and hold the blocks till then.
-        folder, source = _name_folder(_parent(), os.getpid()), inputs[0].name
+        folder, source = _name_folder(temporary_directory(), os.getpid()), inputs[0].name
         failures.watch_for(folder)
         keys = [(name, i) for i in range(self.count)]
         return {key: Task(key, _park, key[1], folder, TaskRef((source, key[1]))) for key in keys}
@@ -232,7 +232,7 @@ def _receive(folder: Folder, destination: int, sources: int, no_rows: Bundle) ->
 def spill_tasks(
     name: str, sources: Sequence[Any], count: int, no_rows: Bundle
 ) -> dict[Any, GraphNode]:
-    name_folder = partial(_name_folder, _parent(), os.getpid())
+    name_folder = partial(_name_folder, temporary_directory(), os.getpid())
     failures.watch_for(name_folder)
     folder = Task(f"spill-folder-{name}", name_folder)
     made = Task(f"make-folder-{name}", _make_folder, folder.ref())

@@ -5,7 +5,8 @@ import posixpath
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from daskops.io import hive
 from daskops.io.registry import (
     DOWNLOADS,
     FORMATS,
+    JSON_LINES,
     NOTES,
     by_content,
     by_suffix,
@@ -26,9 +28,9 @@ from daskops.io.registry import (
 )
 from daskops.storage import file_identity, lakes, manifest
 from daskops.storage.concurrent_requests import overlapped
-from daskops.storage.locations import Locations, StorageOptions
+from daskops.storage.locations import Locations, StorageOptions, each_path, locate
 from daskops.storage.path_listings import Listing, list_paths
-from daskops.storage.store import File
+from daskops.storage.store import File, Store
 
 # Hive, Trino, Athena and Redshift write parts with no suffix.
 _NUMBERED_PART = re.compile(r"(part[-_])?\d{4,}[\w-]*")
@@ -130,6 +132,46 @@ def _data_files(listing: Listing, wanted: Format | None) -> list[File]:
     raise FileNotFoundError(errno.ENOENT, f"{label}: no {kind} files are there")
 
 
+def _is_json(listing: Listing, file: File) -> bool:
+    name = listing.store.steps(file.path)[-1].lower()
+    is_named = not listing.is_folder and ".json" in listing.store.steps(listing.path)[-1].lower()
+    return bool(JSON_LINES.search(name)) or (is_named and name.endswith(".json"))
+
+
+def _has_table_magic(file: File) -> bool:
+    with opened(file) as handle:
+        return by_content(handle) is not None
+
+
+def holds_json_lines(listings: list[Listing]) -> bool:
+    """Whether they are to be read as that. Beside Parquet or Arrow files, JSON is not the data."""
+    files = [(file, _is_json(one, file)) for one in listings for file in one.files]
+    first = next((file for file, is_json in files if is_json), None)
+    if first is None or any(by_suffix(file.path) for file, _ in files):
+        return False
+    others = (f for f, is_json in files if not (is_json or NOTES.search(f.path)))
+    return not any(map(_has_table_magic, [first, *others]))
+
+
+def _json_files(listing: Listing) -> list[File]:
+    beside = {file.path for file in listing.files}
+    for file in listing.files:
+        stem, suffix = posixpath.splitext(file.path)
+        if _is_json(listing, file) or (NOTES.search(file.path) and not listing.is_one_file):
+            continue
+        if listing.is_one_file:
+            raise ValueError(f"{file.label} is not named as JSON Lines, unlike the other files")
+        if JSON_LINES.search(stem) and stem not in beside and not leftover_suffix(suffix):
+            raise ValueError(f"{file.label}: only gzip, Zstandard and bzip2 are read; unpack it")
+        _require_no_rows_lost(file, beside)
+        if file.size:
+            warnings.warn(f"{file.label} is not read: it is not named as JSON Lines", stacklevel=2)
+    if files := [file for file in listing.files if _is_json(listing, file)]:
+        return files
+    label = listing.store.label(listing.path)
+    raise FileNotFoundError(errno.ENOENT, f"{label}: no JSON Lines files are there")
+
+
 def _declared(listings: list[Listing]) -> dict[str, hive.Partitioned]:
     """What each partitioned output of ours says of its keys, by its label."""
     declared = {}
@@ -209,6 +251,14 @@ def _key_columns(folders: Sequence[_Folder], is_one_place: bool) -> list[str]:
 
 
 def data_files(listings: list[Listing], wanted: Format | None) -> DataFiles:
+    return _with_keys(listings, partial(_data_files, wanted=wanted))
+
+
+def json_files(listings: list[Listing]) -> DataFiles:
+    return _with_keys(listings, _json_files)
+
+
+def _with_keys(listings: list[Listing], choose: Callable[[Listing], list[File]]) -> DataFiles:
     lake_keys = lakes.require_no_deleted_rows(
         lakes.Reached(file, one.is_one_file, one.path.rstrip("/") if one.is_folder else None)
         for one in listings
@@ -219,7 +269,7 @@ def data_files(listings: list[Listing], wanted: Format | None) -> DataFiles:
     files, places = [], []
     for listing in listings:
         seen: dict[str, int] = {}
-        for file in _data_files(listing, wanted):
+        for file in choose(listing):
             place = seen.setdefault(file.path.rpartition("/")[0], len(firsts))
             if place == len(firsts):
                 firsts.append((_divided(listing, file), file))
@@ -240,6 +290,17 @@ def data_files(listings: list[Listing], wanted: Format | None) -> DataFiles:
         order=next((partitioned.order for partitioned in declared.values()), ()),
         outer_keys=[outer_keys[place] for place in places],
     )
+
+
+def listed_or_delta(path: Locations, options: StorageOptions) -> list[Listing] | tuple[Store, str]:
+    """What a path means, or where it is if it is a Delta table. Listing one is what shows that."""
+    try:
+        return list_paths(path, options)
+    except lakes.InLake:
+        store, root = locate(each_path(path)[0], options)
+        if len(each_path(path)) > 1 or not lakes.is_delta_table(store, root.rstrip("/")):
+            raise
+        return store, root.rstrip("/")
 
 
 def find_format(listings: list[Listing]) -> tuple[Format, DataFiles | None]:

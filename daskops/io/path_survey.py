@@ -5,11 +5,11 @@ from contextlib import suppress
 from daskops.columns.dotted_paths import find_path
 from daskops.formats.format import Format
 from daskops.formats.source import Source
-from daskops.formats.stored.list_candidates import UNTYPED, lists_in_file
+from daskops.formats.stored.list_candidates import UNTYPED, lists_in_file, lists_in_schema
 from daskops.io import array_files, array_folders, data_files
 from daskops.io.catalog import Catalog, holds_values
+from daskops.io.readers import read_table
 from daskops.storage.locations import Locations, StorageOptions, each_path
-from daskops.storage.path_listings import list_paths
 
 _MOST_FILES_DOUBTING_A_TYPE = 16  # a column may be empty in every one of thousands
 
@@ -19,7 +19,8 @@ def detect_format(
 ) -> str:
     """Which reader a path needs: ``"parquet"``, ``"ipc"``, ``"npy"``, ``"zarr"`` or ``"array"``.
 
-    ``"npy"`` is a folder of rows, and ``"array"`` is .npy files or SigMF recordings.
+    ``"npy"`` is a folder of rows, and ``"array"`` is .npy files or SigMF recordings. ``"jsonl"``
+    and ``"delta"`` are for `read_table` alone.
 
     Parameters
     ----------
@@ -36,7 +37,11 @@ def detect_format(
     >>> do.detect_format("tokens")
     'ipc'
     """
-    listings = list_paths(path, storage_options)
+    listings = data_files.listed_or_delta(path, storage_options)
+    if not isinstance(listings, list):
+        return "delta"
+    if data_files.holds_json_lines(listings):
+        return "jsonl"
     if array_files.holds_arrays(listings, raw):
         return "array"
     return data_files.find_format(listings)[0].name
@@ -108,7 +113,11 @@ def list_columns(
     >>> do.list_columns("text.parquet")
     {'ids': None, 'words': 'its values are string, not numbers or bools'}
     """
-    format, listed = data_files.find_format(list_paths(path, storage_options))
+    listings = data_files.listed_or_delta(path, storage_options)
+    if not isinstance(listings, list) or data_files.holds_json_lines(listings):
+        table = read_table(path, known_sizes=False, storage_options=storage_options)
+        return lists_in_schema(table.schema, complex)
+    format, listed = data_files.find_format(listings)
     if listed is None or format.opener is None:
         return _in_array_folder(path, format, storage_options)
     columns: dict[str, str | None] | None = None

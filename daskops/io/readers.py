@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from daskops import settings
@@ -11,15 +12,25 @@ from daskops.api.table import Table, table_of
 from daskops.api.tensor_list import TensorList
 from daskops.filters.filter import Filter, Filters
 from daskops.formats.format import Format
+from daskops.formats.json_parser import declared_schema
 from daskops.formats.stored.list_options import ListOptions
-from daskops.io import array_folders, data_files, list_from_table, npy_folder, scan, zarr_group
+from daskops.io import (
+    array_folders,
+    data_files,
+    delta_tables,
+    json_lines,
+    list_from_table,
+    npy_folder,
+    scan,
+    zarr_group,
+)
 from daskops.io.catalog import Catalog, MissingColumns
 from daskops.io.list_from_table import ListChoice
 from daskops.io.registry import IPC, NPY, PARQUET, ZARR
 from daskops.plan.dask_dataframes import is_dask_dataframe
 from daskops.plan.pandas_tables import is_arrow
+from daskops.storage.delta_snapshots import snapshot_of
 from daskops.storage.locations import Location, Locations, StorageOptions, each_path
-from daskops.storage.path_listings import list_paths
 
 _LIST_OPTIONS = "dtype", "complex", "fill_value", "element_shape", "ragged_rank"
 _ARRAY_READERS = {NPY: npy_folder.read_npy, ZARR: zarr_group.read_zarr}
@@ -104,13 +115,15 @@ def read_table(
     filters: Filters | None = None,
     column_options: Mapping[str, Mapping[str, Any]] | None = None,
     missing_columns: MissingColumns = "error",
+    schema: pa.Schema | Mapping[str, Any] | None = None,
+    version: int | None = None,
     blocksize: int | str = "auto",
     known_sizes: bool = True,
     storage_options: StorageOptions = None,
 ) -> Table:
-    """Read Parquet or Arrow IPC files, or an npy or Zarr output, lazily. The format is detected.
+    """Read Parquet, Arrow IPC, JSON Lines, Delta Lake, or an npy or Zarr output, lazily.
 
-    A column is read only if a result needs it. The other arguments are those of `read_parquet`.
+    The format is detected. The other arguments are those of `read_parquet`.
 
     Parameters
     ----------
@@ -120,10 +133,15 @@ def read_table(
     column_options
         For a list column by name, any of `read_parquet`'s ``dtype``, ``complex``, ``fill_value``,
         ``element_shape`` and ``ragged_rank``. By default, every level of lists is kept.
+    schema
+        For JSON Lines, the fields to read and their types; by default those of the first rows. In
+        a dict, a type may be a name such as ``"int32"``, ``[type]`` for a list, or another dict.
+    version
+        For Delta Lake, an earlier version of the table.
 
     Notes
     -----
-    In a folder or a glob, hidden files, checksums, notes and JSON are ignored. A file with an
+    In a folder or a glob, hidden files, checksums, notes and ``.json`` are ignored. A file with an
     unknown suffix is read if it begins as Parquet or Arrow does. One that plainly has rows which
     would be missed, such as ``b.parquet.gz`` or an unfinished download, is an error. Any other is
     skipped with a warning. Of Hugging Face's ``save_to_disk``, only the files in ``state.json`` are
@@ -132,10 +150,10 @@ def read_table(
     An output of daskops is refused unless it is whole. To save what is left of one, name its parts
     one at a time.
 
-    The folders of Delta Lake, Hudi and Iceberg tables are refused, since their files may hold
-    deleted rows. You may list a Delta table's files, as ``DeltaTable(path).file_uris()`` does. They
-    are read if its log shows that they are current, with no deletion vector and no column mapping.
-    Its keys have the log's types, except that bytes and timestamps with a zone stay text.
+    The folders of Hudi and Iceberg tables are refused, since their files may hold deleted rows. So
+    is a folder inside a Delta table. You may list such a table's files, as ``file_uris()`` does.
+    They are read if its log shows that they are current, with no deletion vector and no column
+    mapping. Its keys then have the log's types, but bytes and timestamps with a zone stay text.
 
     The ``key=value`` folders below a path are columns. So are those inside a glob or a list of
     paths, up to the table's own folder, if all the files have them. With the path ``out/day=1``,
@@ -157,7 +175,23 @@ def read_table(
     options = _options_by_column(column_options)
     size = settings.blocksize(blocksize)
     row_filter = _filter(filters, missing_columns)
-    listings = list_paths(path, storage_options)
+    listings = data_files.listed_or_delta(path, storage_options)
+    is_json = isinstance(listings, list) and data_files.holds_json_lines(listings)
+    if schema is not None and not is_json:
+        raise ValueError("schema= is for JSON Lines; other files have their own")
+    if not isinstance(listings, list):
+        snapshot = snapshot_of(
+            *listings, None if version is None else at_least(version, 0, "version")
+        )
+        frame = delta_tables.read_delta(snapshot, names, row_filter, size, known_sizes)
+        return Table(scan.as_table(frame, options))
+    if version is not None:
+        raise ValueError("version= is for the folder of a Delta Lake table")
+    if is_json:
+        declared = None if schema is None else declared_schema(schema)
+        texts = data_files.json_files(listings)
+        frame = json_lines.read_json_lines(texts, declared, names, row_filter, size)
+        return Table(scan.as_table(frame, options))
     format = data_files.array_format(listings[0]) if len(listings) == 1 else None
     files = None if format else data_files.data_files(listings, None)
     if files is not None and len(files.files) == 1:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -71,6 +71,13 @@ def _key_type(name: str) -> pa.DataType:
     return pa.type_for_alias(_KEY_TYPES.get(name, "string"))
 
 
+def require_readable(features: Iterable[str], configuration: Mapping[str, str]) -> None:
+    if unknown := set(features) - _KNOWN_FEATURES:
+        raise Objection(f"it needs the reader feature {min(unknown)!r}")
+    if configuration.get("delta.columnMapping.mode", "none") != "none":
+        raise Objection("it has column mapping, so its files do not name its columns")
+
+
 def _checked(store: Store, root: str, paths: list[str]) -> pa.Schema:
     latest: Action = {}
     has_deletions: dict[str, bool] = {}  # of each current file
@@ -82,10 +89,9 @@ def _checked(store: Store, root: str, paths: list[str]) -> pa.Schema:
         else:
             latest |= {kind: fields for kind, fields in action.items() if fields}
     table = latest["metaData"]
-    if unknown := set(latest["protocol"].get("readerFeatures") or ()) - _KNOWN_FEATURES:
-        raise Objection(f"it needs the reader feature {min(unknown)!r}")
-    if dict(table.get("configuration") or {}).get("delta.columnMapping.mode", "none") != "none":
-        raise Objection("it has column mapping, so its files do not name its columns")
+    require_readable(
+        latest["protocol"].get("readerFeatures") or (), dict(table.get("configuration") or {})
+    )
     for path in paths:
         if path not in has_deletions:
             raise Objection(f"its log does not list {path!r} as a current file")

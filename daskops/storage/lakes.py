@@ -14,6 +14,10 @@ from daskops.storage.concurrent_requests import overlapped
 from daskops.storage.store import File, Store, is_hidden
 
 
+class InLake(ValueError):
+    """A path leads to the files of a table that has a log."""
+
+
 class Lake(NamedTuple):
     title: str
     log: str
@@ -23,8 +27,8 @@ class Lake(NamedTuple):
     reader: str
     """How to read such a table."""
 
-    def refusal(self, label: str, reason: str = "its files may hold deleted rows") -> ValueError:
-        return ValueError(
+    def refusal(self, label: str, reason: str = "its files may hold deleted rows") -> InLake:
+        return InLake(
             f"{label} is a table in the {self.title} format, and {reason}; read it with "
             f"{self.reader}"
         )
@@ -34,7 +38,7 @@ _DELTA = Lake(
     "Delta Lake",
     delta_log.FOLDER,
     delta_log.ENTRY,
-    "deltalake, as in daskops.table(pyarrow.table(deltalake.DeltaTable(path).scan()))",
+    "read_table, given the table's own folder",
 )
 _HUDI = Lake("Hudi", ".hoodie", re.compile(r"hoodie\.properties"), "Hudi's own reader")
 _ICEBERG = Lake(
@@ -72,6 +76,10 @@ def _has_log(store: Store, root: str, lake: Lake) -> bool:
         # A web server may answer any path with a page, or with the data itself.
         return store.stat(log) is None and any(map(lake.entry.fullmatch, store.children(log)))
     return False
+
+
+def is_delta_table(store: Store, root: str) -> bool:
+    return _has_log(store, root, _DELTA)
 
 
 def require_no_deleted_rows(files: Iterable[Reached]) -> dict[str, pa.Schema]:

@@ -100,3 +100,11 @@ def lists_in_file(source: Source, complex: bool | None) -> dict[str, str | None]
     """Each column with a list in it: None if it is usable as it is, or else why not."""
     layouts = _layouts(source.schema, complex)
     return {name: _why_unusable(source, name, stored) for name, stored in layouts}
+
+
+def lists_in_schema(schema: pa.Schema, complex: bool | None) -> dict[str, str | None]:
+    """Like `lists_in_file`, by types alone."""
+    return {
+        name: stored if isinstance(stored, str) else UNTYPED if stored.dtype is None else None
+        for name, stored in _layouts(schema, complex)
+    }

@@ -1,0 +1,186 @@
+"""Make a table of JSON Lines files. A block is a share of one's text, or several small ones."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import pyarrow as pa
+from dask.tokenize import tokenize
+
+from daskops import settings
+from daskops.columns import tree
+from daskops.columns.arrow.nested_types import innermost_type
+from daskops.columns.dotted_paths import dotted_names, find_path, no_such_column, splits
+from daskops.columns.errors import UnknownColumn
+from daskops.filters.filter import Filter
+from daskops.formats.json_parser import BadLine, Parser, inferred_schema
+from daskops.formats.text_lines import Run, Text
+from daskops.graph import spill, streams
+from daskops.graph.computation import in_parallel
+from daskops.graph.partitioning import Partitioning
+from daskops.graph.streams import Bundle
+from daskops.io import compressed_text, file_bounds
+from daskops.io.data_files import DataFiles
+from daskops.plan.frame import Frame
+from daskops.plan.lazy_column import of_arrays
+from daskops.relational import row_filters
+from daskops.storage.concurrent_requests import overlapped
+from daskops.utils import printable
+
+_SAMPLE_BYTES = 2**20
+
+
+class _Range(NamedTuple):
+    """The lines that begin in some bytes of a plain file."""
+
+    text: Text
+    start: int
+    stop: int
+
+    def runs(self, reader: str) -> Iterator[Run]:
+        return self.text.runs_between(self.start, self.stop)
+
+
+class _Share(NamedTuple):
+    lines: _Range | compressed_text.Piece
+    keys: Mapping[str, pa.Scalar]
+
+
+@contextmanager
+def _naming_lines(text: Text, run: Run, skipped: int = 0) -> Iterator[None]:
+    """`skipped` lines of other files were parsed before the run's."""
+    try:
+        yield
+    except BadLine as error:
+        line = text.line_at(run.offset) + error.line - skipped
+        raise ValueError(f"{text.file.label}, line {line}: {printable(error.problem)}") from None
+
+
+def _first_runs(texts: Sequence[Text]) -> Iterator[tuple[Text, Run]]:
+    size = 0
+    for text in texts:
+        with closing(text.runs()) as runs:
+            for run in runs:
+                yield text, run
+                if (size := size + (0 if run.text.isspace() else len(run.text))) >= _SAMPLE_BYTES:
+                    return
+
+
+def _schema_of(texts: Sequence[Text]) -> pa.Schema:
+    """That of the first rows, however many files hold them."""
+    sample = list(_first_runs(texts))
+    try:
+        schema = inferred_schema(b"\n".join(run.text for _, run in sample))
+    except BadLine as error:
+        skipped = 0
+        for text, run in sample:
+            if error.line < skipped + (lines := run.text.count(b"\n") + 1):
+                with _naming_lines(text, run, skipped):
+                    raise
+            skipped += lines
+        raise
+    if not schema:
+        raise ValueError(f"{texts[0].file.label}: no row shows any field; pass schema=")
+    return schema
+
+
+def _blocks(
+    texts: Sequence[Text], keys: Sequence[Mapping[str, pa.Scalar]], blocksize: int
+) -> list[list[_Share]]:
+    """Compressed files are read through now, since nothing else tells how much text they hold."""
+    measure = partial(compressed_text.piece_sizes, blocksize=blocksize)
+    measured = iter(in_parallel("measure-text", measure, [text for text in texts if text.codec]))
+    blocks: list[list[_Share]] = [[]]
+    total, folder = 0, spill.temporary_directory()
+    for text, own_keys in zip(texts, keys):
+        parts: list[_Range | compressed_text.Piece]
+        if text.codec:
+            sizes = next(measured)
+            count = len(sizes)
+            parts = [compressed_text.Piece(text, blocksize, i, count, folder) for i in range(count)]
+        else:
+            count = -(-text.file.size // blocksize)
+            edges = list(pairwise(text.file.size * i // max(count, 1) for i in range(count + 1)))
+            sizes = [stop - start for start, stop in edges]
+            parts = [_Range(text, *pair) for pair in edges]
+        for lines, size in zip(parts, sizes):
+            if blocks[-1] and total + size > blocksize:
+                blocks.append([])
+                total = 0
+            blocks[-1].append(_Share(lines, own_keys))
+            total += size
+    return blocks
+
+
+def _read(shares: Sequence[_Share], parser: Parser, schema: pa.Schema, reader: str) -> Bundle:
+    """The `schema` has some of the parser's fields, and partition keys."""
+    parsed, bundles = set(parser.schema.names), []
+    for lines, keys in shares:
+        for run in lines.runs(reader):
+            with _naming_lines(lines.text, run):
+                table = parser(run.text)
+            bundles.append(
+                Bundle(
+                    table[field.name].combine_chunks()
+                    if field.name in parsed
+                    else pa.repeat(keys.get(field.name, pa.scalar(None, field.type)), len(table))
+                    for field in schema
+                )
+            )
+    return tree.concat(bundles or [Bundle(pa.nulls(0, field.type) for field in schema)])
+
+
+def read_json_lines(
+    files: DataFiles,
+    declared: pa.Schema | None,
+    names: Sequence[str] | None,
+    row_filter: Filter | None,
+    blocksize: int,
+) -> Frame:
+    width = min(file.store.requests_at_once for file in files.files)
+    texts = overlapped(partial(Text.of, longest_line=settings.line_limit()), files.files, width)
+    stored = declared or _schema_of(texts)
+    keys = [{n: key for n, key in own.items() if n not in stored.names} for own in files.keys]
+    key_types = {name: key.type for own in keys for name, key in own.items()}
+    whole = pa.schema([*stored, *key_types.items()])
+    if names is None:
+        names = list(dict.fromkeys([*stored.names, *files.key_columns]))
+    needed = {*names, *(outer for name in names for outer, _ in splits(name))}
+    for name in names:
+        if find_path(whole, name) is None:
+            problem = no_such_column(name, dotted_names(whole))
+            raise UnknownColumn(
+                f"{texts[0].file.label}: {problem}; if later rows have it, pass schema="
+            )
+    if row_filter is not None:
+        needed |= set(row_filter.fields(whole.names, whole.field).names)
+    # One field at least, to count the rows by.
+    fields = [field for field in stored if field.name in needed] or [stored.field(0)]
+    # pyarrow would pass over a new field inside a struct too, so then all is parsed.
+    has_structs = any(pa.types.is_struct(innermost_type(field.type)) for field in fields)
+    is_partial = declared is not None or (len(fields) < len(stored) and not has_structs)
+    parser = Parser(pa.schema(fields) if is_partial else stored, is_partial)
+    schema = pa.schema([*fields, *(item for item in key_types.items() if item[0] in needed)])
+    passing = file_bounds.passing_by_path(keys, row_filter)
+    blocks = _blocks([texts[i] for i in passing], [keys[i] for i in passing], blocksize)
+    versions = [(texts[i].file.token, repr(keys[i])) for i in passing]
+    token = tokenize(
+        versions,
+        blocksize,
+        is_partial,
+        *(one.serialize().to_pybytes() for one in (parser.schema, schema)),
+        texts[0].longest_line,
+    )
+    bundles = streams.apply(
+        "read-json", _read, each=blocks, token=token, parser=parser, schema=schema, reader=token
+    )
+    bundles = replace(bundles, reads_files=True)
+    frame = Frame(
+        partitioning=Partitioning.like(bundles, None, blocksize),
+        columns={f.name: of_arrays(streams.unbundled(bundles, i), f) for i, f in enumerate(schema)},
+    )
+    chosen = frame.with_columns({name: frame.find(name) for name in names})
+    return chosen.moved(row_filters.passing(frame, row_filter) if row_filter else None)
