@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from itertools import product, starmap
 from pathlib import Path
 from statistics import median
 
@@ -105,19 +106,25 @@ def _save_scores(folder: Path, rows: int = 2_000_000) -> None:
 def top_rows() -> None:
     path = made("scores", _save_scores) / "0.parquet"
 
-    def figures(names: list[str]) -> list[str]:
+    def figures(names: list[str], blocksize: str) -> list[str]:
         def ours() -> list[int]:
-            top = do.read_table(path, names).sort_by("score", descending=True).head(10)
+            rows = do.read_table(path, names, blocksize=blocksize)
+            top = rows.sort_by("score", descending=True).head(10)
             return top["id"].to_pylist()
 
         query = pl.scan_parquet(path).select(names).sort("score", descending=True).head(10)
         took = race({"ours": ours, "polars": lambda: query.collect()["id"].to_list()})
-        return [", ".join(names), f"{took['ours']:.3f}", times(took["polars"] / took["ours"])]
+        return [
+            ", ".join(names),
+            blocksize,
+            f"{took['ours']:.3f}",
+            times(took["polars"] / took["ours"]),
+        ]
 
     print_table(
         "The top 10 of 2 million rows",
-        ["columns", "seconds", "as fast as Polars"],
-        map(figures, [["id", "score"], ["id", "score", "x"]]),
+        ["columns", "blocksize", "seconds", "as fast as Polars"],
+        starmap(figures, product([["id", "score"], ["id", "score", "x"]], ["auto", "8MiB"])),
     )
 
 

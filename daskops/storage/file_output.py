@@ -37,17 +37,19 @@ class FileOutput(Output):
 
     takes_runs: ClassVar[bool]
     """Whether many small pieces cost about as little as one large one."""
+    _earlier_file: File | None = None
+    """What was at the path when the write began."""
 
     @abstractmethod
     def commit_file(self, size: int) -> None:
         """Publish the pieces, which must add up to this size."""
 
-    def _require_replaceable(self, path: str) -> bool:
-        """Whether a file is there now. Raises unless it may be replaced."""
+    def _require_replaceable(self, path: str) -> File | None:
+        """The file that is there now. Raises unless it may be replaced."""
         try:
             file = self.store.stat(path)
         except FileNotFoundError:
-            return False
+            return None
         if file is None:
             raise self._refuse(
                 "is a folder, and the output is a file; remove it or choose another path"
@@ -59,7 +61,14 @@ class FileOutput(Output):
             )
         if not self.overwrite:
             raise self._refuse("exists; pass overwrite=True to replace it")
-        return True
+        return file
+
+    def _is_replacing(self, path: str) -> bool:
+        """Raises if the file that is there now is not the one that was there at the start."""
+        now = self._require_replaceable(path)
+        if now and not (self._earlier_file and self._earlier_file.is_same(now)):
+            raise self._overtaken()
+        return now is not None
 
     def _require_size(self, written: int, size: int) -> None:
         if written != size:
@@ -72,10 +81,11 @@ class DiskFileOutput(FileOutput, DiskOutput):
     takes_runs = True
 
     def check(self) -> None:
-        self._require_replaceable(self.path)
+        self._earlier_file = self._require_replaceable(self.path)
 
     def _look_at_earlier(self) -> bool:
-        return self._require_replaceable(self.path)
+        self.check()
+        return self._earlier_file is not None
 
     def _replace(self, staged: str) -> None:
         with self.store.explaining(self.path):
@@ -89,18 +99,17 @@ class DiskFileOutput(FileOutput, DiskOutput):
         try:
             os.link(staged, self.path)
         except OSError:  # or the file system has no links
-            if self._look_at_earlier():
-                self._replace(staged)
-            else:
-                self.store.call(os.replace, staged, self.path)
+            self._is_replacing(self.path)
+            self.store.call(os.replace, staged, self.path)
 
     def commit_file(self, size: int) -> None:
         staged = f"{self.staging.path}/{PIECES}"
         self._require_size(self.store.call(os.path.getsize, staged), size)
-        if self._look_at_earlier():
-            self._replace(staged)
-        else:
-            self._add(staged)
+        with self._committing():
+            if self._is_replacing(self.path):
+                self._replace(staged)
+            else:
+                self._add(staged)
         self._made_parents = []
         self._discard_dead_runs()
 
@@ -117,7 +126,7 @@ class RemoteFileOutput(FileOutput, RemoteOutput):
         self.staging = replace(self.staging, label=self.label)
 
     def check(self) -> None:
-        self._require_replaceable(self._file_path)
+        self._earlier_file = self._require_replaceable(self._file_path)
 
     def commit_file(self, size: int) -> None:
         numbered = {
@@ -127,6 +136,6 @@ class RemoteFileOutput(FileOutput, RemoteOutput):
         }
         pieces = [numbered[number] for number in sorted(numbered)]
         self._require_size(sum(piece.size for piece in pieces), size)
-        self._require_replaceable(self._file_path)
+        self._is_replacing(self._file_path)
         with self.store.explaining(self._file_path):
             uploads.assemble(self.store, pieces, self._file_path, f"{self.staging.path}/whole")

@@ -35,7 +35,9 @@ def comparable(column: pa.Array) -> pa.Array:
         return column.cast(without_views(column.type))
     values, is_null = numbers(column)
     values = values.astype(np.result_type(values, np.float32), copy=False)
-    return from_numbers(values, np.isnan(values) | (False if is_null is None else is_null))
+    if np.isnan(values.max(initial=0)):
+        is_null = np.isnan(values) | (False if is_null is None else is_null)
+    return from_numbers(values, is_null)
 
 
 def shortened(samples: pa.Array) -> pa.Array:
