@@ -10,7 +10,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +17,15 @@ import pyarrow as pa
 import pyarrow.json as pj
 
 from daskops.columns.arrow.nested_types import leaves_of
-from daskops.formats import long_json
+from daskops.formats import unusual_json
 
 _ADVICE = "pass schema= with the fields that you want, and their types"
+_ONE_A_LINE = "JSON Lines has one object on each line, and no array around them"
 _DEEPEST = 64
+# A sample is refused if its objects times its names come to this, and nearly all would be null.
+_MOST_CELLS = 2**23
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_NAME = re.compile(rb"(%s)(\s*:)?" % _STRING.pattern)
 
 
 class BadLine(ValueError):
@@ -37,6 +40,29 @@ def _without_marks(text: bytes) -> bytes:
     return text.replace(b"\n" + codecs.BOM_UTF8, b"\n").removeprefix(codecs.BOM_UTF8)
 
 
+def _read_in_pyarrow(text: bytes, schema: pa.Schema | None, others: str) -> pa.Table:
+    if not text:
+        return (schema or pa.schema([])).empty_table()
+    return pj.read_json(
+        pa.BufferReader(text),
+        pj.ReadOptions(use_threads=False, block_size=len(text) + 1),
+        pj.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others),
+    )
+
+
+def _read_in_python(text: bytes, schema: pa.Schema | None, others: str) -> pa.Table:
+    """Without a schema, the table has the lines' types, and not their rows."""
+    lines = list(filter(bytes.strip, text.split(b"\n")))
+    if any(map(_is_too_deep, lines)):
+        raise ValueError("it is too deep")
+    values, parse = list(map(unusual_json.loaded, lines)), partial(_read_in_pyarrow, others=others)
+    if schema is None:
+        parts = dict.fromkeys(part for value in values for part in unusual_json.fragments(value))
+        return parse("\n".join(parts).encode(), None)
+    rows = unusual_json.as_array(values, pa.struct(schema), parse, others == "ignore")
+    return pa.Table.from_struct_array(rows)
+
+
 def _read(text: bytes, schema: pa.Schema | None, others: str) -> pa.Table:
     """Raises unless each line that is not blank has become one row."""
     data = np.frombuffer(text, np.uint8)
@@ -48,42 +74,20 @@ def _read(text: bytes, schema: pa.Schema | None, others: str) -> pa.Table:
         if set(firsts) - {b"", b"{"}:
             raise ValueError("it is not an object")
         count = firsts.count(b"{")
-    if np.diff(starts, append=len(data)).max(initial=0) > long_json.LONGEST:
-        return _read_with_long_lines(text.split(b"\n"), schema, others)
     if not count:
         return (schema or pa.schema([])).empty_table()
-    table = pj.read_json(
-        pa.BufferReader(text),
-        pj.ReadOptions(use_threads=False, block_size=len(text) + 1),
-        pj.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others),
-    )
+    if np.diff(starts, append=len(data)).max() > unusual_json.LONGEST:
+        return _read_in_python(text, schema, others)
+    try:
+        table = _read_in_pyarrow(text, schema, others)
+    except pa.ArrowInvalid:
+        if not unusual_json.SIGNS.search(text):
+            raise
+        return _read_in_python(text, schema, others)
     if table.num_columns and table.num_rows != count:
         raise ValueError("it is not one object")
     table.validate(full=True)
     return table
-
-
-def _read_with_long_lines(lines: list[bytes], schema: pa.Schema | None, others: str) -> pa.Table:
-    """Without a schema, the table has the lines' types, and not their rows."""
-    parse = partial(_read, others=others)
-    texts, tables = [], []
-    for is_long, group in groupby(lines, lambda line: len(line) >= long_json.LONGEST):
-        if not is_long:
-            texts.append(b"\n".join(group))
-            tables += [parse(texts[-1], schema)] if schema is not None else []
-            continue
-        for line in filter(bytes.strip, group):
-            if _is_too_deep(line):
-                raise ValueError("it is too deep")
-            value = long_json.loaded(line)
-            if schema is None:
-                texts.append("\n".join(long_json.fragments(value)).encode())
-            elif schema:
-                row = long_json.as_array([value], pa.struct(schema), parse, others == "ignore")
-                tables.append(pa.Table.from_struct_array(row))
-    if schema is None:
-        return parse(b"\n".join(texts), None)
-    return pa.concat_tables(tables or [schema.empty_table()])
 
 
 def _fails(text: bytes, schema: pa.Schema | None, others: str) -> str | None:
@@ -122,9 +126,9 @@ def _problem_in(line: bytes, schema: pa.Schema | None, others: str, reason: str)
     except UnicodeDecodeError:
         return "it is not UTF-8 text"
     except ValueError as error:
-        return f"it is not one whole JSON object ({getattr(error, 'msg', error)})"
+        return f"it is not one whole JSON object ({getattr(error, 'msg', error)}); {_ONE_A_LINE}"
     if not isinstance(value, dict):
-        return "it is not a JSON object; JSON Lines has one object on each line"
+        return f"it is not a JSON object; {_ONE_A_LINE}"
     for field in schema or ():
         if misfit := _fails(line, pa.schema([field]), "ignore"):
             return f"the field {field.name!r} is not read as {field.type} ({misfit}); {_ADVICE}"
@@ -157,7 +161,7 @@ class Parser(NamedTuple):
 
 def _with_leaves(arrow_type: pa.DataType, new: Callable[[], pa.DataType]) -> pa.DataType:
     """With each type at the bottom replaced, in order."""
-    if pa.types.is_struct(arrow_type):
+    if pa.types.is_struct(arrow_type) and arrow_type.num_fields:
         return pa.struct([f.with_type(_with_leaves(f.type, new)) for f in arrow_type])
     return pa.list_(_with_leaves(arrow_type.value_type, new)) if arrow_type.num_fields else new()
 
@@ -167,7 +171,12 @@ def inferred_schema(text: bytes) -> pa.Schema:
     for number, line in enumerate(text.split(b"\n")):
         if _is_too_deep(line):  # pyarrow would run out of stack
             raise BadLine(number, _problem_in(line, None, "infer", ""))
+    names = [name for name, colon in _NAME.findall(text) if colon]
+    if (distinct := len(set(names))) * text.count(b"{") > max(_MOST_CELLS, 100 * len(names)):
+        raise BadLine(0, f"the first rows have {distinct:,} different fields; {_ADVICE}")
     table = _parsed(text, None, "infer")
+    if not table.num_columns:
+        return table.schema
     leaves = [leaf for column in table.columns for leaf in leaves_of(column.combine_chunks())]
     types = [pa.string() if pa.types.is_timestamp(leaf.type) else leaf.type for leaf in leaves]
 

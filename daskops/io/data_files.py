@@ -129,7 +129,9 @@ def _data_files(listing: Listing, wanted: Format | None) -> list[File]:
     if files := [file for file in listing.files if file.path not in passed_over]:
         return files
     kind = wanted.title if wanted else "Parquet or Arrow"
-    raise FileNotFoundError(errno.ENOENT, f"{label}: no {kind} files are there")
+    has_json = not wanted and any(file.path.endswith(".json") for file in listing.files)
+    advice = "; if its .json files are JSON Lines, name them, as with *.json" if has_json else ""
+    raise FileNotFoundError(errno.ENOENT, f"{label}: no {kind} files are there{advice}")
 
 
 def _is_json(listing: Listing, file: File) -> bool:

@@ -1,6 +1,6 @@
 """Make a table of JSON Lines files. A block is a share of one's text, or several small ones."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -22,12 +22,14 @@ from daskops.graph import spill, streams
 from daskops.graph.computation import in_parallel
 from daskops.graph.partitioning import Partitioning
 from daskops.graph.streams import Bundle
-from daskops.io import compressed_text, file_bounds
+from daskops.io import compressed_text, file_bounds, hive
 from daskops.io.data_files import DataFiles
+from daskops.io.file_bounds import Keys
 from daskops.plan.frame import Frame
 from daskops.plan.lazy_column import of_arrays
 from daskops.relational import row_filters
 from daskops.storage.concurrent_requests import overlapped
+from daskops.storage.store import File
 from daskops.utils import printable
 
 _SAMPLE_BYTES = 2**20
@@ -46,7 +48,7 @@ class _Range(NamedTuple):
 
 class _Share(NamedTuple):
     lines: _Range | compressed_text.Piece
-    keys: Mapping[str, pa.Scalar]
+    keys: Keys
 
 
 @contextmanager
@@ -87,9 +89,7 @@ def _schema_of(texts: Sequence[Text]) -> pa.Schema:
     return schema
 
 
-def _blocks(
-    texts: Sequence[Text], keys: Sequence[Mapping[str, pa.Scalar]], blocksize: int
-) -> list[list[_Share]]:
+def _blocks(texts: Sequence[Text], keys: Sequence[Keys], blocksize: int) -> list[list[_Share]]:
     """Compressed files are read through now, since nothing else tells how much text they hold."""
     measure = partial(compressed_text.piece_sizes, blocksize=blocksize)
     measured = iter(in_parallel("measure-text", measure, [text for text in texts if text.codec]))
@@ -115,21 +115,35 @@ def _blocks(
     return blocks
 
 
+def _column(table: pa.Table, field: pa.Field, key: pa.Scalar | None) -> pa.Array:
+    """A folder's value stands in where a row has none."""
+    if table.schema.get_field_index(field.name) < 0:
+        return pa.nulls(len(table), field.type) if key is None else pa.repeat(key, len(table))
+    array = table[field.name].combine_chunks()
+    return array if key is None else array.fill_null(key)
+
+
+def _fillers(file: File, names: Iterable[str], stored: pa.Schema, is_declared: bool) -> Keys:
+    """A file's keys that are fields too, in those fields' types."""
+    spelled, fillers = hive.keys_in(file.store.steps(file.path)[:-1]), {}
+    for name in names:
+        try:
+            fillers[name] = pa.scalar(spelled[name], pa.string()).cast(stored.field(name).type)
+        except pa.ArrowException:
+            if is_declared:
+                problem = f"its folder's {name!r} is not {stored.field(name).type}"
+                raise ValueError(f"{file.label}: {problem}") from None
+    return fillers
+
+
 def _read(shares: Sequence[_Share], parser: Parser, schema: pa.Schema, reader: str) -> Bundle:
     """The `schema` has some of the parser's fields, and partition keys."""
-    parsed, bundles = set(parser.schema.names), []
+    bundles = []
     for lines, keys in shares:
         for run in lines.runs(reader):
             with _naming_lines(lines.text, run):
                 table = parser(run.text)
-            bundles.append(
-                Bundle(
-                    table[field.name].combine_chunks()
-                    if field.name in parsed
-                    else pa.repeat(keys.get(field.name, pa.scalar(None, field.type)), len(table))
-                    for field in schema
-                )
-            )
+            bundles.append(Bundle(_column(table, field, keys.get(field.name)) for field in schema))
     return tree.concat(bundles or [Bundle(pa.nulls(0, field.type) for field in schema)])
 
 
@@ -165,6 +179,9 @@ def read_json_lines(
     parser = Parser(pa.schema(fields) if is_partial else stored, is_partial)
     schema = pa.schema([*fields, *(item for item in key_types.items() if item[0] in needed)])
     passing = file_bounds.passing_by_path(keys, row_filter)
+    for i in passing:
+        shared = [name for name in files.keys[i] if name not in keys[i]]
+        keys[i] |= _fillers(files.files[i], shared, stored, declared is not None)
     blocks = _blocks([texts[i] for i in passing], [keys[i] for i in passing], blocksize)
     versions = [(texts[i].file.token, repr(keys[i])) for i in passing]
     token = tokenize(

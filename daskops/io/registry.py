@@ -49,7 +49,7 @@ ZARR = Format(name="zarr", title="Zarr", suffixes=(".zarr",), marker="tensor/zar
 FORMATS = {format.name: format for format in (PARQUET, IPC, NPY, ZARR)}
 # Compression is told by a file's first bytes. A plain `.json` counts only if the user names it.
 JSON_LINES = re.compile(
-    r"\.(jsonl|ndjson)(\.(gz|zstd?|bz2))?$|\.json\.(gz|zstd?|bz2)$", re.IGNORECASE
+    r"\.(jsonl|ndjson)(\.(gz|gzip|zstd?|bz2))?$|\.json\.(gz|gzip|zstd?|bz2)$", re.IGNORECASE
 )
 
 # Files that lie beside data, and files that were left unfinished.
@@ -66,7 +66,7 @@ _UNREADABLE = {
     (b"<!DOCTYPE", b"<!doctype", b"<html"): "a web page, not the file itself",
     (b"version https://git-lfs",): "a Git LFS pointer, not the file itself",
     (b"{", b"[{", b"[["): "JSON text; read_table reads JSON Lines, from files named .jsonl",
-    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"): "an archive; unpack it first",
+    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"\xfd7zXZ\0"): "an archive; unpack it first",
 }
 
 

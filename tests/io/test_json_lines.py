@@ -5,6 +5,8 @@ import codecs
 import datetime as dt
 import gzip
 import json
+import math
+import os
 import random
 
 import dask
@@ -220,3 +222,37 @@ def test_lines_of_megabytes_are_read_as_any_other(here, place_of_long):
     assert read("a.jsonl", schema=schema) == [{"meta": {"day": dt.datetime(2024, 1, 31)}}] * 4
     with pytest.raises(ValueError, match="line 1: the field 'x'"):
         read("a.jsonl", schema={"x": ["int64"]})
+
+
+def test_a_key_may_be_in_the_schema(here):
+    for day, row in ("007", {"a": 1}), ("8", {"a": 2, "day": "own"}):
+        os.makedirs(f"t/day={day}")
+        save(f"t/day={day}/a.jsonl", lines_of([row]))
+    rows = [{"a": 1, "day": "007"}, {"a": 2, "day": "own"}]
+    assert read("t") == read("t", schema={"a": "int8", "day": "string"}) == rows
+    schema = {"a": "int8", "day": "string"}
+    assert read("t", schema=schema, filters=[("day", "=", "007")]) == rows[:1]
+
+
+def test_empty_objects(here):
+    rows = [{"meta": {}, "all": [{}], "id": 1, "day": "2024-01-31"}] * 2
+    assert read(save("a.jsonl", lines_of(rows))) == rows
+
+
+def test_what_python_writes_is_read(here):
+    rows = [{"id": 1, "x": [0.1, math.inf], "n": 2**64}, {"id": 2, "x": [math.nan], "n": -(10**30)}]
+    expected = [row | {"n": float(row["n"])} for row in rows]
+    assert repr(read(save("a.jsonl", lines_of(rows)))) == repr(expected)
+    with pytest.raises(ValueError, match=r"line 1: the field 'n'.*only as floats"):
+        read("a.jsonl", schema={"id": "int8", "n": "int64"})
+    save("a.jsonl", b'{"id": 1, "text": "\\ud83d"}')
+    assert read("a.jsonl", ["id"]) == [{"id": 1}]
+    with pytest.raises(ValueError, match=r"line 1: the field 'text'.*surrogate"):
+        read("a.jsonl")
+
+
+def test_objects_that_are_maps_are_refused_quickly(here):
+    save("a.jsonl", lines_of({"id": i, "m": {f"k{i}": 1}} for i in range(30_000)))
+    with pytest.raises(ValueError, match="different fields; pass schema="):
+        read("a.jsonl")
+    assert len(read("a.jsonl", schema={"id": "int64"})) == 30_000

@@ -1,17 +1,21 @@
-"""Parse a line of JSON that is too long for pyarrow, which since version 27 stops at a megabyte.
+"""Parse the lines of JSON that pyarrow, since version 27, refuses.
 
-Python takes the line apart. Its numbers stay as they are spelled and go to pyarrow in short lines,
-so they are converted just as those of any other line are.
+Those are longer than a megabyte, or have NaN, an infinity, an integer beyond 64 bits, or half a
+surrogate pair. Python takes them apart. Ordinary numbers stay as they are spelled and go to pyarrow
+in short lines, so they are converted just as those of any other line are.
 """
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 LONGEST = 999_000
+SIGNS = re.compile(rb"NaN|Infinity|\d{19}|\\u[dD][89a-fA-F]")
 _VALUES_A_LINE = 1000
 
 
@@ -19,15 +23,34 @@ class _Number(str):
     __slots__ = ()
 
 
+def _integer(text: str) -> _Number | float:
+    return _Number(text) if len(text) < 19 or -(2**63) <= int(text) < 2**64 else float(text)
+
+
+def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError("it has a field twice")
+    return record
+
+
 def loaded(line: bytes) -> Any:
-    numbers: dict[str, Any] = dict.fromkeys(["parse_int", "parse_float", "parse_constant"], _Number)
-    return json.loads(line.decode(), **numbers)
+    """Only the unusual numbers become floats."""
+    return json.loads(
+        line.decode(), parse_int=_integer, parse_float=_Number, object_pairs_hook=_record
+    )
+
+
+def _spelled(scalar: Any) -> str:
+    """An unusual number is spelled as some float, for its type."""
+    if isinstance(scalar, float):
+        return "0.5"
+    return scalar if isinstance(scalar, _Number) else json.dumps(scalar)
 
 
 def _short_lists(scalars: list[Any]) -> Iterator[str]:
     for start in range(0, len(scalars), _VALUES_A_LINE):
         some = scalars[start : start + _VALUES_A_LINE]
-        yield f"[{','.join(v if isinstance(v, _Number) else json.dumps(v) for v in some)}]"
+        yield f"[{','.join(map(_spelled, some))}]"
 
 
 def fragments(value: Any) -> Iterator[str]:
@@ -42,7 +65,7 @@ def fragments(value: Any) -> Iterator[str]:
         others = (item for item in value if not isinstance(item, _Number))
         yield from dict.fromkeys(f"[{text}]" for item in others for text in fragments(item))
     else:
-        yield '""' if type(value) is str else next(_short_lists([value]))[1:-1]
+        yield '""' if type(value) is str else _spelled(value)
 
 
 def as_array(
@@ -77,7 +100,16 @@ def as_array(
         return pa.ListArray.from_arrays(offsets, child, arrow_type, mask=is_null)
     if arrow_type in (pa.string(), pa.large_string(), pa.string_view(), pa.binary()):
         present(str)
-        return pa.array(values, arrow_type)
+        try:
+            return pa.array(values, arrow_type)
+        except UnicodeEncodeError:
+            raise ValueError("it has half a surrogate pair, which is no character") from None
+    if not pa.types.is_floating(arrow_type) and any(isinstance(v, float) for v in values):
+        raise ValueError("NaN, infinities and integers beyond 64 bits are read only as floats")
     lines = "".join(f'{{"v":{text}}}\n' for text in _short_lists(values))
     table = parse(lines.encode(), pa.schema({"v": pa.list_(arrow_type)}))
-    return table["v"].combine_chunks().flatten()
+    array = table["v"].combine_chunks().flatten()
+    if not pa.types.is_floating(arrow_type):
+        return array
+    unusual = pa.array([v if isinstance(v, float) else None for v in values], arrow_type)
+    return pc.coalesce(unusual, array)
