@@ -3,35 +3,31 @@
 A stream's name will not do: it is random for data in memory, and a user's function has the same
 name after it is edited. So each step is hashed by its function and its arguments, as a pickle would
 reach them. A library's function counts by its name and the library's version. A user's counts by
-its code, and by all that the code names. What cannot be looked into puts the whole stream in doubt.
+its code, and by all that the code names. A user's module counts by all that is in it. What cannot
+be looked into puts the whole stream in doubt.
 """
 
 import dis
 import hashlib
+import os
 import pickle
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator
-from functools import cache
-from importlib import import_module, metadata
+from functools import cache, partial
+from importlib import metadata
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from daskops.graph.kept_streams import Kept
 from daskops.graph.streams import Exchanged, Given, Mapped, Stream, upstream
 
-_LIBRARY_FOLDERS = (
-    sysconfig.get_path("stdlib"),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-)
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 # What Python keeps in a class or a function for its own use.
 _BOOKKEEPING = {"__dict__", "__weakref__", "_abc_impl", "__slotnames__", "__firstlineno__"}
 
 
-class _Doubt(Exception):
-    """Something cannot be shown to be the same."""
+class Doubt(Exception):
+    """Why a stream cannot be shown to be the same as another."""
 
 
 @cache
@@ -46,7 +42,9 @@ def _library_version(package: str) -> str | None:
     path = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")
     if package in sys.stdlib_module_names:
         return sys.version
-    if package != "daskops" and (package == "__main__" or not path.startswith(_LIBRARY_FOLDERS)):
+    if package != "daskops" and (
+        package == "__main__" or _LIBRARY_FOLDERS.isdisjoint(path.split(os.sep))
+    ):
         return None
     version = getattr(module, "__version__", None)
     return str(version or [metadata.version(name) for name in _distributions().get(package, ())])
@@ -63,12 +61,15 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _imports_in(code: CodeType) -> Iterator[str]:
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "IMPORT_NAME":
-            yield instruction.argval
-        elif isinstance(instruction.argval, CodeType):
-            yield from _imports_in(instruction.argval)
+def _imported_by(code: CodeType, namespace: dict[str, Any]) -> Iterator[ModuleType]:
+    """What its own import statements give. Each has its level and its names just before it."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for index, step in enumerate(steps):
+        if step.opname == "IMPORT_NAME":
+            level, names = (before.argval for before in steps[index - 2 : index])
+            yield __import__(step.argval, namespace, None, names, level)
+        elif isinstance(step.argval, CodeType):
+            yield from _imported_by(step.argval, namespace)
 
 
 class _Hasher(pickle.Pickler):
@@ -88,17 +89,6 @@ class _Hasher(pickle.Pickler):
         hasher.dump(value)
         return hasher.hash.hexdigest()
 
-    def _named(self, value: object, names: list[str]) -> object:
-        """Of a user's module, what some code may take from it."""
-        if not isinstance(value, ModuleType) or _version_of(value.__name__) is not None:
-            return value
-        members = vars(value)
-        return [
-            (name, self._named(members[name], [other for other in names if other != name]))
-            for name in names
-            if name in members
-        ]
-
     def _function(self, function: FunctionType) -> object:
         module = function.__globals__.get("__name__")
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
@@ -106,13 +96,15 @@ class _Hasher(pickle.Pickler):
         if (version := _version_of(module)) is not None:
             is_nested = "<" in function.__code__.co_qualname
             return module, version, function.__code__.co_qualname, is_nested and bound
-        names = list(dict.fromkeys(_names_in(function.__code__)))
-        reached = {
-            name: function.__globals__[name] for name in names if name in function.__globals__
-        }
-        reached |= {name: import_module(name) for name in _imports_in(function.__code__)}
-        named = {name: self._named(value, names) for name, value in reached.items()}
-        return function.__code__, [self._named(cell, names) for cell in cells], bound[1:], named
+        code, namespace = function.__code__, function.__globals__
+        names = dict.fromkeys(_names_in(code))
+        named = {name: namespace[name] for name in names if name in namespace}
+        arguments = "argv" in names and sys.argv
+        environment = not names.keys().isdisjoint(["environ", "getenv"]) and sorted(
+            os.environ.items()
+        )
+        imported = list(_imported_by(code, namespace))
+        return code, bound, vars(function), named, imported, arguments, environment
 
     def _parts(self, value: Any) -> object | None:
         """None if its pickle says all."""
@@ -127,9 +119,9 @@ class _Hasher(pickle.Pickler):
                 value.co_exceptiontable,
             )
         if isinstance(value, ModuleType):
-            if (version := _version_of(value.__name__)) is None:
-                raise _Doubt
-            return value.__name__, version
+            if (version := _version_of(value.__name__)) is not None:
+                return value.__name__, version
+            return [(n, vars(value)[n]) for n in sorted(vars(value)) if not n.startswith("__")]
         if isinstance(value, property):
             return value.fget, value.fset
         if isinstance(value, type):
@@ -142,8 +134,8 @@ class _Hasher(pickle.Pickler):
         if hasattr(type(value), "fingerprinted") and type(value).__module__.startswith("daskops."):
             return value.fingerprinted()
         # A decorator such as `functools.cache` is pickled by its name alone.
-        if callable(value) and hasattr(value, "__wrapped__"):
-            return type(value), value.__wrapped__
+        if callable(value) and hasattr(value, "__wrapped__") and not isinstance(value, partial):
+            return type(value), value.__wrapped__, getattr(value, "__dict__", None)
         return None
 
     def persistent_id(self, value: Any) -> str | None:
@@ -169,11 +161,12 @@ def _contents(stream: Stream) -> object:
         return stream.exchange
     if isinstance(stream, Given) and stream.held is not None:
         return stream.held
-    raise _Doubt  # a user's graph, whose names need not change when its functions or files do
+    # Its names need not change when its functions or files do.
+    raise Doubt("it has a Dask graph that daskops did not make")
 
 
-def fingerprint(end: Stream, *more: object) -> str | None:
-    """A hash of how a stream is made, and of some more things. None if it is in doubt."""
+def fingerprint(end: Stream, *more: object) -> str:
+    """A hash of how a stream is made, and of some more things. Raises `Doubt`."""
     hasher = _Hasher()
     numbers: dict[str, int] = {}
     try:
@@ -182,6 +175,6 @@ def fingerprint(end: Stream, *more: object) -> str | None:
             hasher.dump((stream.count, inputs, _contents(stream)))
             numbers[stream.name] = len(numbers)
         hasher.dump(more)
-    except Exception:  # which includes whatever a user's object raises when it is pickled
-        return None
+    except Exception as error:  # which includes whatever a user's object raises when it is pickled
+        raise Doubt(str(error)) from None
     return hasher.hash.hexdigest()

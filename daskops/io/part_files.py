@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,14 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskops.columns import tree
-from daskops.columns.arrow.encodings import TooManyCategories
+from daskops.columns.arrow.encodings import TooManyCategories, with_wide_indices
 from daskops.columns.arrow.nested_types import is_list, level_of, storage_of, storage_type
 from daskops.columns.dotted_paths import no_such_column
 from daskops.columns.errors import UnknownColumn
 from daskops.columns.metadata import RECORDS_KEY
 from daskops.columns.types import depth_of, holds_numbers
 from daskops.filters.literals import computable
-from daskops.graph.fingerprints import fingerprint
+from daskops.graph.fingerprints import Doubt, fingerprint
 from daskops.graph.gather import some_blocks
 from daskops.graph.streams import Bundle
 from daskops.io import extensions, hive
@@ -202,10 +203,18 @@ class Parts:
         lists = [i for i, field in enumerate(self.schema) if is_list(storage_type(field.type))]
         self._counted = [self.schema.names[i] for i in ([0] if rows.is_list else lists)]
 
-    def _ordered_as(self, names: Sequence[str]) -> None:
-        """Put the stored columns in the order of an output's, if they are the same ones."""
-        if sorted(names) == sorted(self.schema.names):
+    def _fit_to(self, earlier: Manifest) -> None:
+        """Take an output's order of columns, and the wider indices that its dictionaries needed."""
+        names = extensions.stored_names(earlier)
+        if earlier.schema is not None and sorted(names) == sorted(self.schema.names):
             self.schema = pa.schema(map(self.schema.field, names), self.schema.metadata)
+            for field in self.schema:
+                if (
+                    field.type
+                    != earlier.schema.field(field.name).type
+                    == with_wide_indices(field.type)
+                ):
+                    self.schema = widened(self.schema, field.name)
             columns = {name: self._rows.columns[name] for name in [*names, *self._keys.names]}
             self._rows = replace(self._rows, columns=columns)
 
@@ -216,14 +225,16 @@ class Parts:
                 extensions.merged, label=output.label, replaces_keys=mode.replaces_keys
             )
             if (earlier := output.check()) is not None:
-                self._ordered_as(extensions.stored_names(earlier))
+                self._fit_to(earlier)
                 new = Manifest(output.format, {}, {}, schema=self.schema)
                 extensions.require_alike(earlier, new, output.label)
         if mode.resumes:
             bundles = arrow_bundles(self._rows, "write")
             settings = output.format, mode, str(self.schema), self.schema.metadata, encoding.token
-            # A job that is in doubt is written as any other, and leaves nothing for a later run.
-            output.job = (job := fingerprint(bundles, *settings)) and job[:12]
+            try:
+                output.job = fingerprint(bundles, *settings)[:12]
+            except Doubt as doubt:  # it is written as any other, and leaves nothing for a later run
+                warnings.warn(f"this write cannot be resumed: {doubt}", stacklevel=4)
 
     def _plan(self, output: Output, staged: Staged, encoding: Encoding) -> Job:
         earlier = output.began_at if output.merge else None

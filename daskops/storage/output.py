@@ -187,17 +187,30 @@ class Output(ABC):
     def _refuse(self, reason: str) -> FileExistsError:
         return FileExistsError(errno.EEXIST, f"{self.label} {reason}")
 
-    def _refuse_to_delete(self, name: str) -> FileExistsError:
+    def _require_no_partition(self) -> None:
+        root = None
         with suppress(OSError, ValueError):  # the folders above need not be ours to read
-            if root := output_with_partition(self.store, self.path):
-                return self._refuse(
-                    f"is a partition of the output {self.store.label(root)}; write to that folder, "
-                    'with partition_on= and overwrite="partitions" or append=True'
-                )
-        return self._refuse(
-            f"exists and holds {name!r}, which is no part of an output at this path, so "
-            "overwriting will not replace it; choose another path"
-        )
+            root = output_with_partition(self.store, self.path)
+        if root:
+            raise self._refuse(
+                f"is a partition of the output {self.store.label(root)}; write to that folder, "
+                'with partition_on= and overwrite="partitions" or append=True'
+            )
+
+    def _require_no_orphans(self, files: Mapping[str, File]) -> None:
+        """Parts with no manifest may be rows that were committed, unless their run never ended."""
+        parts = {name: run for name in files if (run := manifest.run_of(name))}
+        orphans = [name for name, run in parts.items() if f"_{run[1:]}/started" not in files]
+        if not orphans:
+            return
+        self._require_no_partition()
+        # On a store, a task that outlived a failed first write leaves such a part too.
+        may_be_stray = self.store.is_remote and not any(map(manifest.HINT.fullmatch, files))
+        if self.merge or not (self.overwrite or may_be_stray):
+            raise self._refuse(
+                f"holds {orphans[0]!r}, of an output that has lost its manifest; to save its "
+                "rows, read the parts one at a time and write them elsewhere"
+            )
 
     def _earlier(self) -> tuple[Manifest | None, dict[str, File]]:
         """What is at the path now. Raises unless it may be replaced."""
@@ -217,7 +230,18 @@ class Output(ABC):
         for name in files.keys() - ours:
             is_ours = LEFTOVER.fullmatch(name) or manifest.HINT.fullmatch(name)
             if not (is_ours or _LITTER.fullmatch(name) or manifest.run_of(name)):
-                raise self._refuse_to_delete(name)
+                self._require_no_partition()
+                action = (
+                    "nothing can be added to it"
+                    if self.merge
+                    else "overwriting will not replace it"
+                )
+                raise self._refuse(
+                    f"exists and holds {name!r}, which is no part of an output at this path, so "
+                    f"{action}; choose another path"
+                )
+        if record is None:
+            self._require_no_orphans(files)
         # If the job's receipts are still there, it may be this job's own output.
         if record and not (self.job and self.receipts()):
             self._require_leave_to_change()

@@ -222,3 +222,28 @@ def test_version_4_still_opens(format, layout):
     rows = do.read_table(STORED / "4-appended" / f"{layout}-{format}").compute().to_pylist()
     expected = rows_of(range(6), "en de")
     assert rows == (by_lang(expected) if "keys" in layout else expected)
+
+
+@on("disk", "memory", "s3")
+@pytest.mark.parametrize("options", [{}, {"append": True}, {"overwrite": "partitions"}])
+def test_rows_that_have_lost_their_manifest_are_not_taken_for_leftovers(place, options):
+    for lang in "de", "en", "fr":
+        place.write("parquet", table_of(rows_of([1], lang)), partition_on="lang", append=True)
+    names = place.names()
+    for flags in {}, {"append": True}, {"overwrite": True}:
+        with pytest.raises(FileExistsError, match="is a partition of the output"):
+            place.write("parquet", do.table({"id": [2]}), "out/lang=de", **flags)
+    assert place.names() == names
+    for name in place.names("out/lang=fr"):
+        place.remove(f"out/lang=fr/{name}")
+    names = place.names()
+    with pytest.raises(FileExistsError, match="lost its manifest"):
+        place.write("parquet", table_of(rows_of([1], "fr")), partition_on="lang", **options)
+    assert place.names() == names
+
+
+def test_a_dictionary_takes_the_wider_indices_of_the_output(here):
+    for indices in pa.int32(), pa.int8():
+        words = pa.array(["a"]).cast(pa.dictionary(indices, pa.string()))
+        do.to_parquet(do.table(pa.table({"word": words})), "out", append=True)
+    assert do.read_table("out").compute().to_pydict() == {"word": ["a", "a"]}

@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import dask
+import dask.array as da
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
@@ -220,3 +221,55 @@ def test_a_kill_at_any_step_leaves_all_the_rows_or_none(folder, place, keys, opt
             place.fs.rm(f"{place.path}/out", recursive=True)
     assert moment > 1
     assert sorted(ids_in(place)) == after
+
+
+PROGRAM = """
+import functools, os, sys
+import daskops as do
+from daskops.graph.fingerprints import fingerprint
+from daskops.plan.row_export import arrow_bundles
+import config
+
+def scale(settings):
+    return settings.K
+
+def add(batch, k=0):
+    return batch
+
+def by_submodule(batch):
+    from package import text
+    return text.K
+
+add_with_attribute = lambda batch: add_with_attribute.k
+add_with_attribute.k = K = int(sys.argv[1])
+for f in [
+    by_submodule,
+    lambda batch: scale(config),
+    lambda batch: getattr(config, "K"),
+    functools.update_wrapper(functools.partial(add, k=K), add),
+    functools.cache(lambda batch: K),
+    add_with_attribute,
+    lambda batch: sys.argv[1],
+    lambda batch: os.environ["K"],
+]:
+    rows = do.table({"id": [1]}).map_batches(f, schema={"id": "int64"})
+    print(fingerprint(arrow_bundles(rows._frame, "write")))
+"""
+
+
+def test_whatever_a_function_reaches_tells_jobs_apart(tmp_path):
+    def fingerprints(k):
+        for name in "config.py", "package/text.py":
+            (tmp_path / name).write_text(f"K = {k}")
+        command, env = [sys.executable, "-B", "-c", PROGRAM, k], os.environ | {"K": k}
+        return subprocess.check_output(command, cwd=tmp_path, env=env).split()
+
+    (tmp_path / "package").mkdir()
+    first, again, edited = map(fingerprints, "112")
+    assert len(first) == 8 and first == again
+    assert [one != other for one, other in zip(first, edited)] == [True] * 8
+
+
+def test_a_job_that_cannot_be_resumed_says_so(here):
+    with pytest.warns(UserWarning, match="cannot be resumed: it has a Dask graph"):
+        assert do.to_parquet(do.table({"id": da.arange(3)}), "out", resume=True).rows == 3
