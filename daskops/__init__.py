@@ -13,6 +13,7 @@ __path__ = extend_path(__path__, __name__)
 __all__ = [
     "Batch",
     "ConcatResult",
+    "LazyWrite",
     "Loader",
     "Table",
     "TensorList",

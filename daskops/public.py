@@ -46,6 +46,6 @@ from daskops.io.readers import (
     read_zarr,
     table,
 )
-from daskops.io.write_jobs import Written
+from daskops.io.write_jobs import LazyWrite, Written
 from daskops.io.writers import to_ipc, to_npy, to_parquet, to_zarr
 from daskops.storage.secrets import without_credentials
