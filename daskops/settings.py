@@ -69,17 +69,21 @@ def _advise(mebibytes: int) -> None:
     )
 
 
+def _limit(kind: str) -> int:
+    key = f"daskops.limits.{kind}"
+    return _size(dask.config.get(key), key)
+
+
 def limits() -> Limits:
-    keys = [f"daskops.limits.{kind}" for kind in Limits._fields]
-    return Limits(*(_size(dask.config.get(key), key) for key in keys))
+    return Limits(*map(_limit, Limits._fields))
 
 
 def join_limit() -> int:
-    return _size(dask.config.get("daskops.limits.join"), "daskops.limits.join")
+    return _limit("join")
 
 
 def line_limit() -> int:
-    return _size(dask.config.get("daskops.limits.line"), "daskops.limits.line")
+    return _limit("line")
 
 
 def forces_pyarrow(job: Literal["engine", "writer"] = "engine") -> bool:

@@ -52,6 +52,11 @@ def splits(name: str) -> Iterator[tuple[str, str]]:
     return ((name[:at], name[at + 1 :]) for at, letter in enumerate(name) if letter == ".")
 
 
+def with_outer_names(names: Iterable[str]) -> frozenset[str]:
+    """Dotted names, and every column that one of them may be inside."""
+    return frozenset(part for name in names for part in [name, *dict(splits(name))])
+
+
 def _find(fields: pa.Schema | pa.StructType, name: str) -> pa.Field | None:
     indices = fields.get_all_field_indices(name)
     if len(indices) > 1:

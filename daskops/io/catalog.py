@@ -22,6 +22,7 @@ from daskops.columns.dotted_paths import (
     has_clashing_names,
     no_such_column,
     splits,
+    with_outer_names,
 )
 from daskops.columns.errors import UnknownColumn, naming
 from daskops.columns.type_inference import type_of, unify_fields
@@ -80,7 +81,7 @@ def _top_level_names(
     filtered = [] if row_filter is None else row_filter.names
     if names is None or filtered is None:
         return None
-    return frozenset([*names, *filtered, *(outer for n in names for outer, _ in splits(n))])
+    return with_outer_names(names).union(filtered)
 
 
 class Catalog:

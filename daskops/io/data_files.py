@@ -147,9 +147,11 @@ def _has_table_magic(file: File) -> bool:
 
 def holds_json_lines(listings: list[Listing]) -> bool:
     """Whether they are to be read as that. Beside Parquet or Arrow files, JSON is not the data."""
+    if any(by_suffix(file.path) for one in listings for file in one.files):
+        return False
     files = [(file, _is_json(one, file)) for one in listings for file in one.files]
     first = next((file for file, is_json in files if is_json), None)
-    if first is None or any(by_suffix(file.path) for file, _ in files):
+    if first is None:
         return False
     others = (f for f, is_json in files if not (is_json or NOTES.search(f.path)))
     return not any(map(_has_table_magic, [first, *others]))

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pyarrow as pa
 
-from daskops.columns.dotted_paths import dotted_names, find_path, no_such_column, splits
+from daskops.columns.dotted_paths import dotted_names, find_path, no_such_column, with_outer_names
 from daskops.columns.errors import UnknownColumn, naming_misfits
 from daskops.filters.filter import Filter
 from daskops.graph import selections, streams
@@ -70,7 +70,7 @@ def read_delta(
         if find_path(schema, name) is None:
             raise UnknownColumn(no_such_column(name, dotted_names(schema)))
     filtered = row_filter.fields(schema.names, schema.field).names if row_filter else []
-    needed = {*names, *filtered, *(outer for name in names for outer, _ in splits(name))}
+    needed = with_outer_names(names).union(filtered)
     fields = [field for field in schema if field.name in needed]
     wanted = [field.name for field in fields]
     passing = file_bounds.passing_by_path(table.keys, row_filter)

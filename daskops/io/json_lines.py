@@ -13,7 +13,7 @@ from dask.tokenize import tokenize
 from daskops import settings
 from daskops.columns import tree
 from daskops.columns.arrow.nested_types import innermost_type
-from daskops.columns.dotted_paths import dotted_names, find_path, no_such_column, splits
+from daskops.columns.dotted_paths import dotted_names, find_path, no_such_column, with_outer_names
 from daskops.columns.errors import UnknownColumn
 from daskops.filters.filter import Filter
 from daskops.formats.json_parser import BadLine, Parser, inferred_schema
@@ -162,7 +162,7 @@ def read_json_lines(
     whole = pa.schema([*stored, *key_types.items()])
     if names is None:
         names = list(dict.fromkeys([*stored.names, *files.key_columns]))
-    needed = {*names, *(outer for name in names for outer, _ in splits(name))}
+    needed = with_outer_names(names)
     for name in names:
         if find_path(whole, name) is None:
             problem = no_such_column(name, dotted_names(whole))

@@ -148,6 +148,7 @@ def write_now(output: Output, plan: Planner) -> Written:
 
 
 def _call(*arguments: Any, function: Callable[..., Any]) -> Any:
+    """The stream is named for this, which spares hashing all that `function` holds."""
     return function(*arguments)
 
 
