@@ -93,8 +93,9 @@ class Begun(failures.Temporary):
 
 def _begin(owner: int, output: Output) -> Begun:
     begun = Begun(copy(output))  # the graph's own stays fresh, for it may be computed again
-    if owner == os.getpid() and not current_worker():
+    if owner == os.getpid() and not current_worker() and not output.store.is_remote:
         # Its computation may have failed while this ran. Elsewhere a copy may outlive the result.
+        # A finalizer must make no request, since it may run in the thread that would carry that.
         weakref.finalize(begun, begun.output.clean_up)
     try:
         begun.output.begin()

@@ -1,5 +1,6 @@
 """`compute=False`."""
 
+import gc
 import os
 
 import dask
@@ -8,6 +9,8 @@ import pyarrow as pa
 import pytest
 
 import daskops as do
+from daskops.io import write_jobs
+from daskops.storage.locations import locate_output
 from tests.places import FORMATS, as_lists, on
 
 ROWS = [[i] * (i % 4) for i in range(12)]
@@ -89,3 +92,17 @@ def test_an_append_that_is_computed_twice_lands_once(place):
     assert lazy.compute() == lazy.compute()
     assert as_lists(place.read("parquet")) == [[0], [1]]
     assert len(place.names("out")) == 3
+
+
+@on("s3")
+def test_collecting_garbage_makes_no_request(place, s3):
+    """It may happen in any thread, even the one that would have to carry the request."""
+    gc.collect()
+    begun = write_jobs._begin(
+        os.getpid(),
+        locate_output(place / "out", "parquet", False, place.options["storage_options"]),
+    )
+    requests = len(s3.log)
+    del begun
+    gc.collect()
+    assert len(s3.log) == requests > 0
