@@ -9,6 +9,7 @@ from functools import partial
 from itertools import product, starmap
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,12 +23,12 @@ from examples import sample_data
 from tests.servers import Cluster, s3_options, s3_server
 
 
-def _append_seconds(folder: Path, table: do.Table, keys: str | None) -> list[str]:
+def _append_seconds(path: str, table: do.Table, keys: str | None, options: Any) -> list[str]:
     """Of the 10th and the 1,000th, each as the median of the nine around it."""
     seconds = []
     for _ in range(1004):
         start = time.perf_counter()
-        do.to_parquet(table, folder, partition_on=keys, append=True)
+        do.to_parquet(table, path, partition_on=keys, append=True, storage_options=options)
         seconds.append(time.perf_counter() - start)
     early, late = median(seconds[5:14]), median(seconds[995:])
     return [f"{early * 1000:.1f}", f"{late * 1000:.1f}", times(late / early)]
@@ -37,13 +38,16 @@ def appends() -> None:
     ids = np.arange(1000)
     table = do.table({"id": ids, "one": ids * 0, "two": ids % 2})
     layouts = {"one part": None, "one key": "one", "two keys": "two"}
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, s3_server() as port:
+        s3fs.S3FileSystem(**s3_options(port)).call_s3("create_bucket", Bucket="daily")
+        places = {"a disk": (scratch, None), "S3": ("s3://daily", s3_options(port))}
         print_table(
-            "Appends of 1,000 rows, on a disk",
-            ["each adds", "10th, ms", "1,000th, ms", "ratio"],
+            "Appends of 1,000 rows",
+            ["on", "each adds", "10th, ms", "1,000th, ms", "ratio"],
             (
-                [name, *_append_seconds(Path(scratch, name), table, k)]
-                for name, k in layouts.items()
+                [place, name, *_append_seconds(f"{root}/{keys}", table, keys, options)]
+                for place, (root, options) in places.items()
+                for name, keys in layouts.items()
             ),
         )
 
