@@ -10,13 +10,17 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --no-build-isolatio
 unexport PYTHONDONTWRITEBYTECODE
 ASK = $$($(BIN)/python -c '$(1)')
 
-.PHONY: demo test lint docs bench stress fuzz sanitize sanitized wheel
+.PHONY: demo test test-training lint docs bench stress fuzz sanitize sanitized wheel
 
 demo: $(VENV)/has-base $(VENV)/core/built
 	$(BIN)/python -m examples.demo
 
 test: $(VENV)/has-test $(VENV)/core/built
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 --ignore tests/training
+
+# These need PyTorch and the frameworks around it, which may be gigabytes.
+test-training: $(VENV)/has-test-training $(VENV)/core/built
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile tests/training
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

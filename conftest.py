@@ -9,5 +9,7 @@ import daskops
 @pytest.fixture(autouse=True)
 def _docstring_setting(request, doctest_namespace):
     if isinstance(request.node, pytest.DoctestItem):
+        if ".to_torch(" in request.node.dtest.docstring:
+            pytest.importorskip("torch")
         doctest_namespace.update(do=daskops, np=np)
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))

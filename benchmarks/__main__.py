@@ -22,7 +22,8 @@ SECTIONS = {
     for section in (
         reading.peers, reading.writers, reading.scale, reading.small_data,
         second_pass.second_pass, everyday.everyday, whole_jobs.whole_jobs, tables.tables,
-        feeding.feeding, feeding.packing, adl.adl, expansions.expansions, arrays.arrays,
+        feeding.feeding, feeding.interleaving, feeding.packing,
+        adl.adl, expansions.expansions, arrays.arrays,
         places.clusters, places.far_server, places.gil,
         overheads.start_up, overheads.large_plan, overheads.tiny_batches,
         in_memory.kernels, in_memory.reductions, pipelines.examples, pipelines.writing,

@@ -85,6 +85,33 @@ def feeding() -> None:
         print_table("From Parquet to padded tensors", header, rows(cache))
 
 
+def _epoch_of(rows: do.Table) -> int:
+    return sum(int(batch.lengths["input_ids"].sum()) for batch in do.batches(rows, _BATCH, seed=0))
+
+
+def interleaving() -> None:
+    """Three of the corpus's files are mixed, for as many rows as all four have."""
+    source = natural_corpus()
+    files, rows = data.files(source)[:3], len(do.read_table(source))
+
+    def mixed() -> do.Table:
+        return do.interleave(list(map(do.read_table, files)), [5, 3, 2], rows)
+
+    sides = {"one": lambda: _epoch_of(do.read_table(source)), "mixed": lambda: _epoch_of(mixed())}
+    took = race(sides, 7, None)
+    rates = {name: run() / took[name] for name, run in sides.items()}
+    peaks = (
+        peak_running(
+            f"mixed = do.interleave(list(map(do.read_table, {files!r})), [5, 3, 2], {count})\n"
+            f"for batch in do.batches(mixed, {_BATCH}, seed=0): pass"
+        )
+        for count in (3 * rows, 30 * rows)
+    )
+    header = "rate over one table's", f"peak MB at {3 * rows:,} rows", "at ten times"
+    figures = [times(rates["mixed"] / rates["one"]), *map(round, peaks)]
+    print_table("Three tables mixed by weight", header, [figures])
+
+
 def _lines_by_best_fit(pieces: list[Any]) -> list[list[Any]]:
     """The longest first, each to the line with the least room for it, found by bisection."""
     lines: list[list[Any]] = []

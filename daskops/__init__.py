@@ -35,6 +35,7 @@ __all__ = [
     "gather",
     "group_rows",
     "imag",
+    "interleave",
     "is_finite",
     "is_inf",
     "is_nan",

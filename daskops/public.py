@@ -13,7 +13,14 @@ from daskops.api.elementwise_ops import (
 )
 from daskops.api.empty_op import empty
 from daskops.api.feed_functions import batches, pack
-from daskops.api.list_functions import concatenate, group_rows, pad, tensor_list, value_counts
+from daskops.api.list_functions import (
+    concatenate,
+    group_rows,
+    interleave,
+    pad,
+    tensor_list,
+    value_counts,
+)
 from daskops.api.list_ops import (
     ConcatResult,
     tensor_list_concat,

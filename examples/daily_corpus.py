@@ -2,7 +2,7 @@
 
     python -m examples.daily_corpus "crawl/2026-12-30/*.jsonl.zst" corpus [gpt2]
 
-Each page is a line of JSON with an integer `id`, a `lang` and a `text`. It needs tokenizers 1.0.
+Each page is a line of JSON with an integer `id`, a `lang` and a `text`. It needs tokenizers.
 """
 
 import os
@@ -11,19 +11,21 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import Tokenizer
 
 import daskops as do
 
 SCHEMA = pa.schema({"id": pa.int64(), "lang": pa.string(), "input_ids": pa.list_(pa.int32())})
 
 
-def load_tokenizer(name: str) -> CompiledTokenizer:
+def load_tokenizer(name: str) -> Any:
     is_file = name.endswith(".json")
-    return (Tokenizer.from_file(name) if is_file else Tokenizer.from_pretrained(name)).compile()
+    tokenizer: Any = Tokenizer.from_file(name) if is_file else Tokenizer.from_pretrained(name)
+    # tokenizers 1.0 encodes only once it is compiled, and transformers still brings an earlier one.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
-def tokenize(batch: pa.RecordBatch, tokenizer: CompiledTokenizer) -> dict[str, Any]:
+def tokenize(batch: pa.RecordBatch, tokenizer: Any) -> dict[str, Any]:
     encoded = tokenizer.encode_batch(batch["text"].to_pylist())
     return {"id": batch["id"], "lang": batch["lang"], "input_ids": [page.ids for page in encoded]}
 

@@ -1,6 +1,6 @@
 """From crawled text to a few steps of training: join, tokenize, partition, pack and feed.
 
-It needs torch and tokenizers 1.0. The tokenizer is a name on the Hugging Face Hub, which is
+It needs torch and tokenizers. The tokenizer is a name on the Hugging Face Hub, which is
 downloaded once, or the path of a tokenizer.json:
 
     python -m examples.text_to_training [gpt2]
@@ -15,7 +15,6 @@ from typing import Any
 
 import pyarrow as pa
 import torch
-from tokenizers import CompiledTokenizer
 from torch import nn
 
 import daskops as do
@@ -25,10 +24,9 @@ from examples.daily_corpus import load_tokenizer
 END_OF_TEXT = "<|endoftext|>"
 LINE, WIDTH = 256, 32
 SCHEMA = pa.schema({"lang": pa.string(), "input_ids": pa.list_(pa.int32())})
-IGNORED = -100  # the label that cross_entropy passes over
 
 
-def tokenize(batch: pa.RecordBatch, tokenizer: CompiledTokenizer) -> dict[str, Any]:
+def tokenize(batch: pa.RecordBatch, tokenizer: Any) -> dict[str, Any]:
     encoded = tokenizer.encode_batch(batch["text"].to_pylist())
     return {"lang": batch["lang"], "input_ids": [document.ids for document in encoded]}
 
@@ -64,10 +62,7 @@ class TinyModel(nn.Module):
 
 
 def loss_of(model: TinyModel, batch: dict[str, torch.Tensor]) -> torch.Tensor:
-    input_ids, position_ids = batch["input_ids"].long(), batch["position_ids"]
-    # Position 0 is padding or a document's first token, and neither can be foreseen.
-    labels = input_ids.where(position_ids > 0, IGNORED)
-    logits = model(input_ids, position_ids)
+    logits, labels = model(batch["input_ids"], batch["position_ids"]), batch["labels"]
     return nn.functional.cross_entropy(logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten())
 
 
@@ -75,7 +70,7 @@ def train(lines: do.Table, vocabulary: int, steps: int) -> list[float]:
     torch.manual_seed(0)
     model = TinyModel(vocabulary)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
-    dataset = do.Loader(lines, 4, seed=0).to_torch()
+    dataset = do.Loader(lines, 4, seed=0).to_torch(causal_lm=True)
     losses = []
     for batch in islice(
         torch.utils.data.DataLoader(dataset, batch_size=None, num_workers=2), steps

@@ -8,8 +8,14 @@ import s3fs
 from tests.places import Place
 from tests.servers import ArrowDisk, Cluster, FlakyProxy, WebServer, s3_options, s3_server
 
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test may reach beyond loopback
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# No test may reach beyond loopback, or use the keys of whoever runs it.
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
+    "AWS_ACCESS_KEY_ID": "dummy-key",
+    "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
 fsspec.register_implementation("arrowdisk", ArrowDisk, clobber=True)
 
 

@@ -17,6 +17,7 @@ PAGES = [
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if re.search("```(python|pycon|console)", path.read_text())
 ]
+NEEDS_TORCH = re.compile(r"\.to_torch\(")  # those examples are left to tests/training
 
 
 @pytest.fixture
@@ -40,16 +41,23 @@ def test_examples(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
     if "s3://" in page.read_text():
         request.getfixturevalue("my_bucket")
+    run_examples(page, capsys, has_torch=False)
+
+
+def run_examples(page, capsys, has_torch):
     names = {"__name__": "__main__"}
+    is_recipe = page.name == "index.md"  # each is a whole program
     blocks = re.findall(r"```(python|pycon|console)\n(.*?)```", page.read_text(), re.DOTALL)
     for language, code in blocks:
+        needs_torch = bool(NEEDS_TORCH.search(code))
+        if needs_torch != has_torch and (needs_torch or is_recipe):
+            continue
         if language == "pycon":
             examples = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0)
             assert not doctest.DocTestRunner(verbose=False).run(examples, clear_globs=False).failed
             names = examples.globs
             continue
         if language == "python":
-            is_recipe = page.name == "index.md"  # each is a whole program
             exec(compile(code, page.name, "exec"), dict(names) if is_recipe else names)
             continue
         for command, expected in re.findall(

@@ -30,7 +30,6 @@ from examples import (
     polygons,
     radio_bursts,
     sample_data,
-    text_to_training,
     token_corpus,
 )
 from tests.helpers import ROOT
@@ -244,35 +243,12 @@ def test_token_corpus(tmp_path):
 def trained_tokenizer(texts, path):
     """The commonest words of some texts get the lowest ids, after the end of a text."""
     counts = Counter(re.findall(r"\w+|\.", " ".join(texts)))
-    words = [text_to_training.END_OF_TEXT, "[UNK]", *dict(counts.most_common())]
+    words = ["<|endoftext|>", "[UNK]", *dict(counts.most_common())]
     tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.add_special_tokens(words[:1])
     tokenizer.save(path)
-    return tokenizer.compile()
-
-
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
-def test_text_to_training(tmp_path, capsys):
-    crawl = sample_data.save_crawl(tmp_path / "crawl", 200)
-    pages = pq.read_table(crawl).to_pylist()
-    tokenizer = trained_tokenizer([page["text"] for page in pages], "tokenizer.json")
-
-    text_to_training.save_tokens(crawl, tmp_path / "tokens", "tokenizer.json")
-    lines = text_to_training.english_lines(tmp_path / "tokens", 0).compute().to_pylist()
-    found = [
-        line["input_ids"][start:stop]
-        for line in lines
-        for start, stop in itertools.pairwise([0, *itertools.accumulate(line["seq_lens"])])
-    ]
-    kept = [page for page in pages if page["lang"] == "en" and page["domain"] != "spam.example"]
-    documents = [[*tokenizer.encode(page["text"]).ids, 0] for page in kept]
-    pieces = [ids[start : start + 256] for ids in documents for start in range(0, len(ids), 256)]
-    assert sorted(found) == sorted(pieces)
-
-    text_to_training.main("tokenizer.json")
-    first, last = map(float, re.search(r"from (.+) to (.+)\.", capsys.readouterr().out).groups())
-    assert last < first / 2
+    return daily_corpus.load_tokenizer(path)
 
 
 def test_point_clouds(tmp_path):

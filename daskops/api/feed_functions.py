@@ -1,11 +1,14 @@
 """The public functions that shape rows for a model: packed lines, and batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
+import dask.array as da
+
 from daskops.api.arguments import at_least
 from daskops.api.collection_base import frame_of, wrapped
+from daskops.api.list_ops import tensor_list_from_tensor
 from daskops.api.table import Table
 from daskops.api.tensor_list import TensorList
 from daskops.compute.dense_rows import check_side
@@ -14,6 +17,8 @@ from daskops.feed import packed_lines
 from daskops.feed.batches import Batch, Feed
 from daskops.feed.schedule import Epoch
 from daskops.plan.row_export import WINDOW
+
+Widths = int | Sequence[int] | Mapping[str, int | Sequence[int]] | None
 
 
 def pack(
@@ -92,7 +97,7 @@ def _rank_and_count(shard: Any) -> tuple[int, int]:
 
 def feed_and_epoch(
     caller: str,
-    rows: TensorList | Table,
+    rows: TensorList | Table | da.Array,
     size: int | None,
     max_tokens: int | None,
     bucket: bool,
@@ -102,9 +107,12 @@ def feed_and_epoch(
     shard: tuple[int, int] | None,
     mix: int,
     side: str,
+    pad_to: object,
 ) -> tuple[Feed, Epoch]:
     """The arguments that `batches` and `Loader` share, checked."""
-    frame = frame_of(rows, caller)
+    frame = frame_of(tensor_list_from_tensor(rows) if isinstance(rows, da.Array) else rows, caller)
+    if pad is None and pad_to is not None:
+        raise ValueError("pad_to= pads the rows, which pad=None says not to do")
     if size is None and max_tokens is None:
         raise TypeError(f"{caller} needs a size, which is the rows in a batch, or max_tokens=")
     epoch = Epoch(
@@ -117,23 +125,28 @@ def feed_and_epoch(
         shard=None if shard is None else _rank_and_count(shard),
         mix=at_least(mix, 1, "mix"),
     )
-    feed = Feed(frame, pad, check_side(side), epoch.max_tokens)
-    if not feed.lists and (bucket or max_tokens is not None):
-        argument = "bucket" if max_tokens is None else "max_tokens"
-        raise ValueError(
-            f"{argument}= goes by the lengths of lists, and no column is a list of numbers"
-        )
+    feed = Feed(frame, pad, pad_to, check_side(side), epoch.max_tokens)
+    for argument, value in (
+        ("max_tokens", max_tokens),
+        ("bucket", bucket or None),
+        ("pad_to", pad_to),
+    ):
+        if value is not None and not feed.lists:
+            raise ValueError(
+                f"{argument}= goes by the lengths of lists, and no column is a list of numbers"
+            )
     return feed, epoch
 
 
 def batches(
-    rows: TensorList | Table,
+    rows: TensorList | Table | da.Array,
     size: int | None = None,
     *,
     max_tokens: int | None = None,
     bucket: bool = False,
     seed: Seed = None,
     pad: object = 0,
+    pad_to: Widths = None,
     drop_last: bool = False,
     shard: tuple[int, int] | None = None,
     mix: int = WINDOW,
@@ -145,7 +158,8 @@ def batches(
     Parameters
     ----------
     rows
-        The list or table. Each block is read once, and the next are computed in the background.
+        A list, a table, or a dask array such as `pack` gives. Each block is read once, and the
+        next are computed in the background.
     size
         Rows in a batch; with `max_tokens`, the most rows.
     max_tokens
@@ -159,6 +173,9 @@ def batches(
     pad
         Fills each row up to the longest in its batch: one value, or a dict by list column.
         With None the rows are end to end, and ``batch.offsets`` says where each starts.
+    pad_to
+        A width, or several, of which each batch takes the least that fits, so that a compiler sees
+        few shapes. It may be a dict by list column. A longer row is a ValueError.
     drop_last
         Leave out the rows that do not fill a batch.
     shard
@@ -174,8 +191,8 @@ def batches(
 
     Notes
     -----
-    Where a column of integers or bools that is not a list has a null, the batches from those blocks
-    hold Python objects, with None.
+    A column has one dtype in every batch. So a null among integers or bools is a ValueError: fill
+    it first, as with ``table.with_columns(label=table.column("label", fill_value=-100))``.
 
     Examples
     --------
@@ -185,6 +202,6 @@ def batches(
     ([[1, 2], [3, 0]], [2, 1], [7, 8])
     """
     feed, epoch = feed_and_epoch(
-        "batches", rows, size, max_tokens, bucket, seed, pad, drop_last, shard, mix, side
+        "batches", rows, size, max_tokens, bucket, seed, pad, drop_last, shard, mix, side, pad_to
     )
     return feed.batches(epoch, at_least(start, 0, "start"))

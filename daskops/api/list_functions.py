@@ -15,7 +15,7 @@ from daskops.api.tensor_list import TensorList, rows_of
 from daskops.compute import dense_rows, memory_lists, row_concatenation
 from daskops.plan import column_assembly
 from daskops.plan.frame import Frame
-from daskops.relational import frequencies, sorts_and_groups
+from daskops.relational import frequencies, interleaving, sorts_and_groups
 from daskops.relational.concatenation import concatenate as concatenate_frames
 
 
@@ -56,6 +56,15 @@ def tensor_list(
     )
 
 
+def _frames_of(lists: Iterable[Any], function: str) -> list[Frame]:
+    parts = [frame_of(rows, function) for rows in lists]
+    if not parts:
+        raise ValueError(f"{function} needs at least one list or table")
+    if len({rows.is_list for rows in parts}) > 1:
+        raise TypeError(f"{function} takes lists or tables, and not both; see rows.to_table()")
+    return parts
+
+
 def concatenate(lists: Iterable[Any], axis: int = 0) -> Any:
     """Append lists of one dtype, inner shape and set of kept columns, or tables of one schema.
 
@@ -75,11 +84,7 @@ def concatenate(lists: Iterable[Any], axis: int = 0) -> Any:
     >>> do.concatenate([do.tensor_list([[1, 2]]), do.tensor_list([[3]])], axis=1).to_list()
     [array([1, 2, 3])]
     """
-    parts = [frame_of(rows, "concatenate") for rows in lists]
-    if not parts:
-        raise ValueError("concatenate needs at least one list or table")
-    if len({rows.is_list for rows in parts}) > 1:
-        raise TypeError("concatenate takes lists or tables, and not both; see rows.to_table()")
+    parts = _frames_of(lists, "concatenate")
     if axis == 0:
         return wrapped(concatenate_frames(parts))
     if parts[0].is_list:
@@ -87,6 +92,36 @@ def concatenate(lists: Iterable[Any], axis: int = 0) -> Any:
     if axis != 1:
         raise ValueError(f"tables are joined along axis 0 or 1, not {axis!r}")
     return Table(row_concatenation.join_tables(parts))
+
+
+def interleave(tables: Iterable[Any], weights: ArrayLike, rows: int) -> Any:
+    """Mix the rows of several tables, or lists, in given shares.
+
+    Each keeps its order, and starts again when it runs out. Among the first n rows, for any n, each
+    is within as many rows of its share as there are tables. Unknown sizes are computed now.
+
+    Parameters
+    ----------
+    tables
+        As for `concatenate`.
+    weights
+        One for each table, 0 or more. They need not add up to 1.
+    rows
+        How many rows the result has.
+
+    Examples
+    --------
+    >>> web, books = do.table({"id": [1, 2, 3, 4, 5]}), do.table({"id": [-1]})
+    >>> do.interleave([web, books], [2, 1], 6).compute().to_pydict()
+    {'id': [1, -1, 2, 3, -1, 4]}
+    """
+    parts, shares = _frames_of(tables, "interleave"), np.asarray(weights, float)
+    if shares.shape != (len(parts),):
+        raise ValueError(f"interleave needs a weight for each of the {len(parts)} tables")
+    if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.max() > 0):
+        raise ValueError(f"weights must be finite, 0 or more, and not all 0: {shares.tolist()}")
+    shares = shares / shares.max()
+    return wrapped(interleaving.interleave(parts, shares / shares.sum(), at_least(rows, 0, "rows")))
 
 
 def group_rows(table: Table, by: Iterable[str] | str) -> Table:

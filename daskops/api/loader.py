@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NoReturn
 
+import dask.array as da
+
 from daskops.api.arguments import at_least
-from daskops.api.feed_functions import feed_and_epoch
+from daskops.api.feed_functions import Widths, feed_and_epoch
 from daskops.api.table import Table
 from daskops.api.tensor_list import TensorList
 from daskops.compute.random_generators import Seed
 from daskops.feed.batches import Batch
 from daskops.feed.cursor import Cursor
-from daskops.feed.epochs import Epochs, from_batch
+from daskops.feed.epochs import Dealing, Epochs, Position, from_batch
+from daskops.feed.trainers import Caller
 from daskops.plan.row_export import WINDOW
 
 
@@ -21,7 +24,7 @@ class Loader:
 
     Parameters
     ----------
-    rows, size, max_tokens, bucket, seed, pad, drop_last, shard, mix, side
+    rows, size, max_tokens, bucket, seed, pad, pad_to, drop_last, shard, mix, side
         As for `batches`.
     start
         The batch at which the first pass begins. Later passes are whole.
@@ -40,13 +43,14 @@ class Loader:
 
     def __init__(
         self,
-        rows: TensorList | Table,
+        rows: TensorList | Table | da.Array,
         size: int | None = None,
         *,
         max_tokens: int | None = None,
         bucket: bool = False,
         seed: Seed = None,
         pad: object = 0,
+        pad_to: Widths = None,
         drop_last: bool = False,
         shard: tuple[int, int] | None = None,
         mix: int = WINDOW,
@@ -54,31 +58,34 @@ class Loader:
         start: int = 0,
     ) -> None:
         feed, epoch = feed_and_epoch(
-            "Loader", rows, size, max_tokens, bucket, seed, pad, drop_last, shard, mix, side
+            "Loader", rows, size, max_tokens, bucket, seed, pad, drop_last, shard, mix, side, pad_to
         )
-        self._cursor = Cursor(Epochs(feed, epoch), from_batch(at_least(start, 0, "start")))
-
-    @property
-    def _epochs(self) -> Epochs:
-        return self._cursor.epochs
+        first = from_batch(at_least(start, 0, "start"), epoch.shard)
+        self._cursor = Cursor(Epochs(feed, epoch), first)
 
     def __iter__(self) -> Iterator[Batch]:
-        return self._cursor.iterate(self._epochs.shard)
+        self._cursor.expect_pass()
+        return self._cursor.batches()
 
     def __len__(self) -> int:
         """How many batches this epoch has, from its beginning."""
-        return self._epochs.count(self.epoch, self._epochs.shard)
+        epochs = self._cursor.epochs
+        _, ranks = epochs.first.shard or (0, 0)
+        return epochs.count(Position(self.epoch, None, Dealing(ranks)))
 
     def __getitem__(self, index: object) -> NoReturn:
         raise TypeError("a Loader is iterated, not indexed; give a DataLoader loader.to_torch()")
 
     def __repr__(self) -> str:
-        return f"Loader<epoch={self.epoch}, {self._epochs.describe()}>"
+        first = self._cursor.epochs.first
+        shown = {name: getattr(first, name) for name in ("size", "max_tokens", "bucket", "shard")}
+        arguments = ", ".join(f"{name}={value}" for name, value in shown.items() if value)
+        return f"Loader<epoch={self.epoch}, {arguments}>"
 
     @property
     def epoch(self) -> int:
-        """The number that `set_epoch` or `load_state_dict` gave last, or 0."""
-        return self._cursor.epoch
+        """The number that `set_epoch`, `load_state_dict` or a trainer gave last, or 0."""
+        return self._cursor.next_start(Caller()).epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Give the next pass another order, which depends only on the seed and this number.
@@ -103,11 +110,13 @@ class Loader:
     def state_dict(self, *, taken: int | None = None) -> dict[str, Any]:
         """The place after the last batch given, as a small dict that JSON can hold.
 
+        It is exact, or a ValueError: a DataLoader's workers and Accelerate read ahead, and then
+        only a ``StatefulDataLoader`` or `taken` can tell which batches were used.
+
         Parameters
         ----------
         taken
-            How many batches the training loop has had from this pass. Give it when a DataLoader has
-            workers, since they read ahead.
+            How many batches the training loop has had since this pass began or was resumed.
 
         Examples
         --------
@@ -119,14 +128,15 @@ class Loader:
         True
         """
         taken = None if taken is None else at_least(taken, 0, "taken")
-        return self._epochs.state(self._cursor.position(taken))
+        return self._cursor.states.state(self._cursor.position(taken))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Have the next pass go on from a saved place.
 
-        A state from other arguments is a ValueError. So is one from other rows, as far as the
-        blocks' sizes, a sample of the first and the last block, and with `max_tokens` every row's
-        length show.
+        One rank's state serves every rank, and any number of them: the rows that were left are
+        dealt anew. A state from other arguments is a ValueError. So is one from other rows, as far
+        as the blocks' sizes, a sample of the first and the last block, and with `max_tokens` every
+        row's length show.
 
         Parameters
         ----------
@@ -141,18 +151,26 @@ class Loader:
         >>> len(list(loader))
         1
         """
-        self._cursor.move_to(self._epochs.position_in(state))
+        self._cursor.load(state)
 
-    def to_torch(self) -> Any:
+    def to_torch(self, *, causal_lm: bool = False) -> Any:
         """An IterableDataset of this loader, for ``DataLoader(dataset, batch_size=None)``.
 
         Each item is a dict of tensors by column. A list column also has ``<column>_lengths``, and
         with ``pad=None`` ``<column>_offsets``. A TensorList's own column is ``values``. Timestamps,
-        dates and durations become int64. Text, decimals and records stay Python lists. So do
-        integers and bools wherever a null is among the rows being mixed; fill those first.
+        dates and durations become int64. Text, decimals and records stay Python lists.
 
         The batches are shared among the DataLoader's workers, and unless `shard` was given, among
-        the ranks of ``torch.distributed``. ``len`` of the dataset is this rank's batches.
+        the ranks of ``torch.distributed``. ``len`` of the dataset is this rank's batches. It has
+        ``set_epoch``, ``state_dict`` and ``load_state_dict``, and follows the epochs and the
+        sharding of Accelerate, ``transformers.Trainer`` and Lightning.
+
+        Parameters
+        ----------
+        causal_lm
+            Give only the arguments of one of transformers' language models, from the list columns
+            ``input_ids`` and, if they are there, ``labels`` and ``position_ids``. Labels are -100
+            in the padding and at each document's start, and no document sees another.
 
         Examples
         --------
@@ -167,4 +185,4 @@ class Loader:
                 raise
             message = "to_torch() needs PyTorch; install it with pip install torch"
             raise ModuleNotFoundError(message, name="torch") from None
-        return TorchDataset(self._cursor)
+        return TorchDataset(self._cursor, causal_lm)

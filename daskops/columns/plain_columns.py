@@ -44,10 +44,6 @@ def _objects(column: pa.Array) -> NDArray:
     return np.fromiter(column.to_pylist(), object, len(column))
 
 
-class _NullsInIntegers(ValueError):
-    pass
-
-
 def to_numpy(column: pa.Array, name: str, fill_value: object = None) -> NDArray:
     """The entries as `numpy_type` says. Nulls are `fill_value`, NaN, NaT or None, or an error."""
     dtype, inner = numpy_type(column.type)
@@ -56,7 +52,7 @@ def to_numpy(column: pa.Array, name: str, fill_value: object = None) -> NDArray:
     is_null = nulls_of(column)
     if is_null is not None and (fill_value is not None or dtype.kind in "biufc"):
         if fill_value is None and dtype.kind in "biu":
-            raise _NullsInIntegers(
+            raise ValueError(
                 f"the column {name!r} holds nulls, which {dtype} cannot mark; "
                 f"use .column({name!r}, fill_value=...)"
             )
@@ -74,11 +70,3 @@ def to_numpy(column: pa.Array, name: str, fill_value: object = None) -> NDArray:
     if dtype.kind == "O":
         return _objects(column)
     return storage_of(column).to_numpy(zero_copy_only=False).astype(dtype, copy=False)
-
-
-def to_numpy_or_objects(column: pa.Array) -> NDArray:
-    """Like `to_numpy`, but integers and bools with nulls become objects, with None."""
-    try:
-        return to_numpy(column, "")
-    except _NullsInIntegers:
-        return _objects(column)

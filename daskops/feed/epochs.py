@@ -1,10 +1,6 @@
 """A feed's epochs, for one rank of several: how far one has come, and how to go on from there."""
 
-import copy
-import hashlib
-import operator
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
@@ -12,31 +8,43 @@ import numpy as np
 
 from daskops.compute.random_generators import seed_words
 from daskops.feed.batches import Batch, Feed
-from daskops.feed.schedule import Dealt, Epoch
-from daskops.graph.block_getter import BlockGetter
-from daskops.kernels.ndarrays import NDArray
+from daskops.feed.schedule import Epoch
 
-# So many rows of the first block, and of the last, stand for the contents of all.
-_ROWS_SAMPLED = 1024
 _MOST_BATCHES = 2**53  # any reader of JSON holds this exactly
-Shard = tuple[int, int] | None
-_STATE_VERSION = 1
+# For a trainer that measures one epoch for all: see `Epochs._of_common_length`.
+_EPOCHS_MEASURED, _DRAWS = 4, 8
+
+Spans = tuple[range, ...]
+
+
+class Dealing(NamedTuple):
+    """How the rows are dealt, beyond what a loader's arguments say."""
+
+    ranks: int = 0
+    """0 if they are not sharded."""
+    size: int | None = None
+    """The rows of a whole step, where a trainer regroups them."""
+    has_one_length: bool = False
+    """Whether all epochs must have equally many batches, which `max_tokens` would not give."""
 
 
 class Position(NamedTuple):
     epoch: int
-    left: Sequence[range] | None = None
-    """The numbers of the batches that are still to come; None for all."""
-    ranks: int = 0
-    """Among how many ranks those were counted; 0 if they hold for any number."""
+    left: Spans | None = None
+    """The numbers of the batches that are still to come, in every rank; None for all."""
+    dealing: Dealing | None = None
+    """That under which they were numbered; None if they hold for any."""
+    earlier: tuple[tuple[Dealing, Spans], ...] = ()
+    """What was left each time that the dealing changed. Only those rows were dealt anew."""
 
 
-def from_batch(start: int) -> Position:
+def from_batch(start: int, shard: tuple[int, int] | None) -> Position:
     """A place in epoch 0, whose end is not known yet."""
-    return Position(0, [range(start, _MOST_BATCHES)] if start else None)
+    left = (range(start, _MOST_BATCHES),) if start else None
+    return Position(0, left, shard and Dealing(shard[1]))
 
 
-def cut(spans: Sequence[range], start: int, stop: int | None = None) -> list[range]:
+def cut(spans: Sequence[range], start: int, stop: int | None = None) -> Spans:
     """A slice of the numbers that some ranges have, one after another."""
     shares = []
     before = 0
@@ -45,10 +53,10 @@ def cut(spans: Sequence[range], start: int, stop: int | None = None) -> list[ran
             span[max(start - before, 0) : None if stop is None else max(stop - before, 0)]
         )
         before += len(span)
-    return [span for span in shares if span]
+    return tuple(filter(None, shares))
 
 
-def lanes(spans: Sequence[range], workers: int) -> list[list[range]]:
+def lanes(spans: Sequence[range], workers: int) -> list[Spans]:
     """A stretch of batches for each worker, so that each reads its own blocks.
 
     The longer ones come first, as a DataLoader asks its workers in turn.
@@ -58,117 +66,96 @@ def lanes(spans: Sequence[range], workers: int) -> list[list[range]]:
     return [cut(spans, start, stop) for start, stop in pairwise(edges)]
 
 
-def left_after(spans: Sequence[range], taken: int, workers: int) -> list[range]:
+def left_after(spans: Sequence[range], taken: int, workers: int) -> Spans:
     """What is left once so many batches have come from the lanes in turn.
 
     The lane whose turn it is comes first, so that as many workers go on in the same order.
     """
     rounds, turn = divmod(taken, workers)
     left = [cut(lane, rounds + (n < turn)) for n, lane in enumerate(lanes(spans, workers))]
-    return [span for lane in [*left[turn:], *left[:turn]] for span in lane]
-
-
-def _as_bytes(array: NDArray) -> bytes:
-    contents = repr(array.tolist()).encode() if array.dtype.kind in "OT" else array.tobytes()
-    return f"{array.dtype.str}{array.shape}".encode() + contents
-
-
-def fingerprint(feed: Feed) -> str:
-    """Tells some rows from others by their sizes and a sample, wherever the files are."""
-    lengths = feed.budgeted_lengths()  # first, since the blocks' sizes then follow
-    sizes = feed.partitioning.measure()
-    digest = hashlib.sha256(
-        repr((list(map(int, sizes)), list(feed.lists), list(feed.others))).encode()
-    )
-    for array in lengths:
-        digest.update(_as_bytes(array))
-    filled = np.flatnonzero(sizes).tolist()
-    blocks = sorted({*filled[:1], *filled[-1:]})
-    for block, pool in zip(blocks, BlockGetter(feed.bundles, blocks).get(blocks) if blocks else ()):
-        rows = np.unique(np.linspace(0, sizes[block] - 1, _ROWS_SAMPLED).astype(np.int64))
-        for batch in feed.batches_of(pool, Dealt(rows, np.ones_like(rows))):
-            lists = [batch.values] if feed.is_list else batch.values.values()
-            for array in *lists, *batch.columns.values():
-                digest.update(_as_bytes(array))
-    return digest.hexdigest()[:32]
-
-
-def ranks_of(shard: Shard) -> int:
-    return 1 if shard is None else shard[1]
+    return tuple(span for lane in [*left[turn:], *left[:turn]] for span in lane)
 
 
 class Epochs:
     def __init__(self, feed: Feed, first: Epoch) -> None:
-        self.feed, self._first = feed, first
-        self.shard = first.shard
-        self._key = None if first.seed is None else seed_words(first.seed).tolist()
-        self._counts: dict[tuple[int, Shard], int] = {}
+        self.feed, self.first = feed, first
+        self.key = None if first.seed is None else seed_words(first.seed).tolist()
+        self._counts: dict[Any, int] = {}
+        self._rows_left: dict[Any, Any] = {}
 
-    def _epoch(self, number: int, shard: Shard) -> Epoch:
-        seed = self._first.seed
+    def _drawn(self, number: int, dealing: Dealing, rank: int, draw: int = 0) -> Epoch:
+        seed = self.first.seed
         # Epoch 0 is what `batches` gives, unless the seed would change by being used.
         is_stateful = isinstance(seed, np.random.Generator | np.random.SeedSequence)
-        if self._key is not None and (number or is_stateful):
-            seed = [*self._key, number]
-        return self._first._replace(seed=seed, shard=shard)
+        if self.key is not None and (number or draw or is_stateful):
+            seed = [*self.key, number, *[draw] * bool(draw)]
+        return self.first._replace(
+            seed=seed,
+            shard=(rank, dealing.ranks) if dealing.ranks else None,
+            size=dealing.size or self.first.size,
+            ends_with_rest=dealing.size is not None,
+        )
 
-    def count(self, number: int, shard: Shard) -> int:
-        if (number, shard) not in self._counts:
-            self._counts[number, shard] = self.feed.count(self._epoch(number, shard))
-        return self._counts[number, shard]
+    def _count_drawn(self, number: int, dealing: Dealing, draw: int = 0) -> int:
+        if (key := (number, dealing, draw)) not in self._counts:
+            self._counts[key] = self.feed.count(self._drawn(number, dealing, 0, draw))
+        return self._counts[key]
 
-    def left(self, position: Position, shard: Shard) -> Sequence[range]:
-        if position.left and position.ranks not in (0, ranks_of(shard)):
-            raise ValueError(
-                f"the state was saved in the middle of an epoch of {position.ranks} ranks, and "
-                f"cannot be resumed by {ranks_of(shard)}; go on from the next epoch with set_epoch"
-            )
-        whole = range(self.count(position.epoch, shard))
-        if position.left is None:
-            return [whole]
-        return [whole[span.start : span.stop] for span in position.left]
+    def _common_length(self, dealing: Dealing) -> int:
+        return max(self._count_drawn(number, dealing) for number in range(_EPOCHS_MEASURED))
 
-    def batches(self, position: Position, shard: Shard) -> Iterator[Batch]:
-        epoch = self._epoch(position.epoch, shard)
-        for span in filter(None, self.left(position, shard)):
-            yield from islice(self.feed.batches(epoch, span.start), len(span))
+    def _of_common_length(self, number: int, dealing: Dealing, rank: int) -> Epoch:
+        """As many batches as the longest of the first few epochs.
 
-    def describe(self) -> str:
-        shown = {n: getattr(self._first, n) for n in ("size", "max_tokens", "bucket", "shard")}
-        return ", ".join(f"{name}={value}" for name, value in shown.items() if value)
+        One with fewer halves some. One with more is drawn again, or at last takes an earlier order.
+        """
+        most = self._common_length(dealing)
+        draws = [*((number, draw) for draw in range(_DRAWS)), (number % _EPOCHS_MEASURED, 0)]
+        number, draw = next((n, d) for n, d in draws if self._count_drawn(n, dealing, d) <= most)
+        return self._drawn(number, dealing, rank, draw)._replace(least_batches=most)
 
-    @cached_property
-    def _identity(self) -> dict[str, Any]:
-        """All that decides the batches, as JSON gives it back."""
-        arguments = self._first._asdict()
-        del arguments["is_padded"]
-        return arguments | {
-            "seed": self._key and "".join(f"{word:016x}" for word in self._key),
-            "shard": self.shard and list(self.shard),
-            "pad": [None if fill is None else repr(fill.item()) for fill in self.feed.fills],
-            "side": self.feed.side,
-            "rows": fingerprint(self.feed),
-        }
+    def _epoch(self, position: Position, rank: int = 0) -> Epoch:
+        number, _, dealing, earlier = position
+        assert dealing is not None
+        if not earlier:
+            make = self._of_common_length if dealing.has_one_length else self._drawn
+            return make(number, dealing, rank)
+        if (key := (number, earlier)) not in self._rows_left:
+            old, left = earlier[-1]
+            before = Position(number, left, old, earlier[:-1])
+            shards = [self._epoch(before, other) for other in range(old.ranks or 1)]
+            self._rows_left = {key: self.feed.rows_in(shards, left)}
+        return self._drawn(number, dealing, rank)._replace(rows=self._rows_left[key])
 
-    def state(self, position: Position) -> dict[str, Any]:
-        epoch, left, ranks = position
-        spans = None if left is None else [[span.start, span.stop] for span in left]
-        place = {"epoch": epoch, "left": spans, "ranks": ranks}
-        return {"version": _STATE_VERSION, **place, **copy.deepcopy(self._identity)}
+    def count(self, position: Position) -> int:
+        """How many batches its dealing gives each rank."""
+        assert position.dealing is not None
+        if position.earlier:
+            return self.feed.count(self._epoch(position))
+        if position.dealing.has_one_length:
+            return self._common_length(position.dealing)
+        return self._count_drawn(position.epoch, position.dealing)
 
-    def position_in(self, state: Mapping[str, Any]) -> Position:
-        try:
-            if state["version"] > _STATE_VERSION:
-                raise ValueError("the state is of a later release of daskops; upgrade to load it")
-            differing = [name for name, value in self._identity.items() if state[name] != value]
-            left = state["left"] and [range(start, stop) for start, stop in state["left"]]
-            position = Position(
-                operator.index(state["epoch"]), left, operator.index(state["ranks"])
-            )
-        except (LookupError, TypeError):
-            raise ValueError("this is not what a Loader's state_dict() gave") from None
-        if arguments := [name for name in differing if name != "rows"]:
-            raise ValueError(f"the state is of a loader with another {' and '.join(arguments)}")
-        if differing:
-            raise ValueError("the state is of other rows, or of the same rows in other blocks")
-        return position
+    def rows(self, position: Position) -> int:
+        """How many rows are dealt, to all ranks."""
+        return sum(self._epoch(position).sizes(self.feed.partitioning))
+
+    def _spelled_out(self, position: Position) -> Position:
+        whole = range(self.count(position))
+        left = (whole,) if position.left is None else position.left
+        return position._replace(left=cut([whole[span.start : span.stop] for span in left], 0))
+
+    def dealt(self, position: Position, dealing: Dealing) -> Position:
+        """The same rows to come, as batches of this dealing."""
+        if position.left and position.dealing not in (None, dealing):
+            epoch, left, old, earlier = self._spelled_out(position)
+            assert left is not None and old is not None
+            if left and sum(map(len, left)) < self.count(position):
+                earlier = (*earlier, (old, left))
+            position = Position(epoch, None if left else (), None, earlier)
+        return self._spelled_out(position._replace(dealing=dealing))
+
+    def batches(self, position: Position, rank: int) -> Iterator[Batch]:
+        """Those that are left at a position that `dealt` gave."""
+        for span in position.left or ():
+            yield from islice(self.feed.batches(self._epoch(position, rank), span.start), len(span))

@@ -106,14 +106,16 @@ def pack(frame: Frame, packing: Packing) -> Entries:
     )
 
 
-def by_column(option: Any, names: list[str], argument: str, default: Any = None) -> dict[str, Any]:
-    """One value or a dict, as a dict. Without a default, no name may be left out."""
+def by_column(
+    option: Any, names: list[str], argument: str, default: Any = None, may_lack: bool = False
+) -> dict[str, Any]:
+    """One value or a dict, as a dict. Unless it `may_lack` some, each name needs a value."""
     if not isinstance(option, Mapping):
         return dict.fromkeys(names, option)
     if unknown := [name for name in option if name not in names]:
         raise ValueError(f"{argument}= names {unknown[0]!r}, and the list columns are {names}")
     by_name = {name: option.get(name, default) for name in names}
-    if missing := [name for name, value in by_name.items() if value is None]:
+    if not may_lack and (missing := [name for name, value in by_name.items() if value is None]):
         raise ValueError(f"{argument}= has no value for the list column {missing[0]!r}")
     return by_name
 

@@ -10,7 +10,7 @@ halves some of its own.
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,9 +22,11 @@ from daskops.kernels.bin_packing import fill_batches
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.runs import gather_runs, offsets_of
 
+Rows: TypeAlias = range | NDArray
+
 
 class Epoch(NamedTuple):
-    """The arguments of `batches` that decide which rows each batch has."""
+    """What decides which rows each batch has: the arguments of `batches`, and a loader's needs."""
 
     size: int | None
     max_tokens: int | None
@@ -34,6 +36,15 @@ class Epoch(NamedTuple):
     drop_last: bool
     shard: tuple[int, int] | None
     mix: int
+    rows: Sequence[Rows] | None = None
+    """Those of each block that take part; None for all."""
+    least_batches: int = 0
+    """Under `max_tokens`, batches are halved until there are so many."""
+    ends_with_rest: bool = False
+    """Whether a short batch comes last even with `bucket`."""
+
+    def sizes(self, partitioning: Partitioning) -> Sequence[int]:
+        return partitioning.measure() if self.rows is None else list(map(len, self.rows))
 
 
 class Dealt(NamedTuple):
@@ -63,16 +74,18 @@ class Dealt(NamedTuple):
 
 
 def _share(
-    sizes: Sequence[int], order: list[int], start: int, stop: int
-) -> dict[int, range | None]:
+    epoch: Epoch, sizes: Sequence[int], order: list[int], start: int, stop: int
+) -> dict[int, Rows | None]:
     """The part of each block that falls between two rows, with the blocks put in `order`."""
-    share: dict[int, range | None] = {}
+    share: dict[int, Rows | None] = {}
     for block, first in zip(order, offsets_of([sizes[block] for block in order]).tolist()):
         low = max(start - first, 0)
         high = min(stop - first, sizes[block])
-        if low < high:
+        if low < high and epoch.rows is not None:
+            share[block] = epoch.rows[block][low:high]
+        elif low < high:
             share[block] = None if high - low == sizes[block] else range(low, high)
-    return share
+    return share or {0: range(0)}
 
 
 def count_of_size(total: int, ranks: int, size: int, drop_last: bool) -> int:
@@ -100,14 +113,15 @@ class Schedule:
         # Every rank draws the same order of blocks, and then its own order of rows.
         self._random = None if epoch.seed is None else np.random.default_rng(epoch.seed)
         order = self._draw_order(partitioning.count).tolist()
-        self.share: dict[int, range | None] = dict.fromkeys(order)
+        self.share: dict[int, Rows | None] = dict.fromkeys(order)
         """The rank's rows of each block; None for all."""
         self._sizes: Iterator[int] = repeat(epoch.size or 0)
-        if epoch.shard is not None:
-            (rank, ranks) = epoch.shard
-            sizes = partitioning.measure()
+        if epoch.shard is not None or epoch.rows is not None:
+            rank, ranks = epoch.shard or (0, 1)
+            sizes = epoch.sizes(partitioning)
             start, stop = (sum(sizes) * edge // ranks for edge in (rank, rank + 1))
-            self.share = _share(sizes, order, start, stop) or {0: range(0)}
+            self.share = _share(epoch, sizes, order, start, stop)
+        if epoch.shard is not None:
             if epoch.size is not None and epoch.max_tokens is None:
                 options = sum(sizes), ranks, epoch.size, epoch.drop_last
                 self._sizes = iter(_shard_sizes(stop - start, *options))
@@ -161,6 +175,8 @@ class Schedule:
                 used[:] = used[np.argsort(lengths()[used], kind="stable")]
         if epoch.bucket:
             order = self._draw_order(len(sizes))
+            if epoch.ends_with_rest:
+                order = order[np.argsort(-sizes[order], kind="stable")]
             rows[: sizes.sum()] = gather_runs(rows, offsets_of(sizes)[order], sizes[order])
             sizes = sizes[order]
         return Dealt(rows, sizes).with_more_batches(extra)
@@ -195,7 +211,7 @@ def quota_within_budget(
     rank, ranks = epoch.shard or (0, 1)
     shards = [epoch.shard and (other, ranks) for other in range(ranks)]
     counts = [_rehearsed(partitioning, epoch._replace(shard=shard), lengths) for shard in shards]
-    most = max(int(batches.sum()) for batches, _ in counts)
+    most = max(epoch.least_batches, *(int(batches.sum()) for batches, _ in counts))
     batches, rows = counts[rank]
     lacking, spare = most - int(batches.sum()), offsets_of(rows - batches).tolist()
     # Each window takes its share of the halving, by the rows that it has to spare.

@@ -1,111 +1,73 @@
-"""A loader as PyTorch's IterableDataset. No other module imports torch."""
+"""A loader as PyTorch's IterableDataset, which fits what it gives to the framework that asks."""
 
 import os
+import uuid
 import weakref
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
-from torch.utils.data import IterableDataset, get_worker_info
 
-from daskops.feed.batches import Batch, Feed
-from daskops.feed.cursor import Activity, Cursor
-from daskops.feed.epochs import Position, Shard, lanes, ranks_of
-from daskops.kernels.ndarrays import NDArray, with_plain_bools
-
-# PyTorch copies 32 KiB or more on OpenMP's threads, for which a forked rank would wait for ever.
-_MOST_WORKERS, _POSITION_WORDS = 1000, 4000
+from daskops.feed.cursor import Cursor, is_outdated
+from daskops.feed.epochs import Position, cut, lanes
+from daskops.feed.steps import Steps
+from daskops.feed.torch_items import Items, WorkerItem
+from daskops.feed.trainers import Caller, caller_of, in_worker
 
 
-class SharedPosition:
-    """A cursor's start, in memory that workers share, since persistent ones get no new copy."""
+class _Lane:
+    """One process's share of one pass."""
 
-    def __init__(self) -> None:
-        self._words = torch.zeros(_POSITION_WORDS, dtype=torch.int64)
-        # For each worker, its `Activity`, and how many workers its first pass had.
-        self._records = torch.zeros((_MOST_WORKERS, 4), dtype=torch.int64)
-        self._owner: int | None = None
-        self.claim()
+    def __init__(
+        self, cursor: Cursor, steps: Steps, key: Hashable, resumed: Position | None
+    ) -> None:
+        self._cursor, self._steps, self._key = cursor, steps, key
+        self._resumed = None if resumed and is_outdated(resumed, steps.caller) else resumed
+        worker = torch.utils.data.get_worker_info()
+        self._number = 0 if worker is None else worker.id
+        self._lanes = 1 if worker is None or steps.needs_one_lane else worker.num_workers
+        self._start: Position | None = None
+        self._given = 0
 
-    def claim(self) -> None:
-        """A rank that had this from its launcher takes a copy, to share with its workers alone."""
-        if self._owner != os.getpid() and get_worker_info() is None:
-            self._words = self._words.clone().share_memory_()
-            self._records = self._records.clone().share_memory_()
-            self._owner = os.getpid()
-            _POSITIONS.add(self)
+    def begin(self) -> Position:
+        if self._start is None:
+            steps, resumed = self._steps, self._resumed
+            start = resumed or self._cursor.next_start(steps.caller)
+            steps.check_resuming(start)
+            if self._number >= self._lanes:
+                start = resumed or Position(start.epoch, ())
+            else:
+                start = self._cursor.begin(
+                    self._key, steps.dealing, steps.caller, self._lanes, resumed
+                )
+                start = start._replace(left=lanes(start.left or (), self._lanes)[self._number])
+            self._start = self._cursor.epochs.dealt(resumed, steps.dealing) if resumed else start
+            steps.check_rows(self._start)
+        return self._start
 
-    def __getstate__(self) -> dict[str, Any]:
-        self.claim()
-        return vars(self) | {"_owner": None}
+    def position(self) -> Position:
+        if self._start is None:
+            return self._resumed or self._cursor.next_start(self._steps.caller)
+        return self._start._replace(left=cut(self._start.left or (), self._given))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        _POSITIONS.add(self)
+    def _note(self, given: int = 0, ended: int = 0) -> None:
+        self._given += given
+        if self._number < self._lanes:
+            self._cursor.note(self._key, self._number, given, ended)
 
-    def publish(self, start: Position) -> None:
-        self.claim()
-        edges = [edge for span in start.left or () for edge in (span.start, span.stop)]
-        words = [start.epoch, start.ranks, -1 if start.left is None else len(edges), *edges]
-        self._words[: len(words)] = torch.tensor(words)
-        self._records.zero_()
-
-    def begin_pass(self, worker: int, workers: int, ranks: int) -> Position:
-        """Only the first pass is resumed. A later one may have workers that the first had not."""
-        epoch, counted_among, count = self._words[:3].tolist()
-        passes = int(self._records[worker, 0]) + 1
-        first_workers = int(self._records[0, 3]) or workers
-        self._records[worker] = torch.tensor([passes, workers, ranks, first_workers])
-        if count < 0 or passes > 1 or workers != first_workers:
-            return Position(epoch)
-        edges = self._words[3 : 3 + count].tolist()
-        return Position(epoch, list(map(range, edges[::2], edges[1::2])), counted_among)
-
-    def activity(self) -> Activity:
-        return Activity(*self._records[0, :3].tolist())
-
-
-_POSITIONS: weakref.WeakSet[SharedPosition] = weakref.WeakSet()
+    def items(self) -> Iterator[dict[str, Any]]:
+        for batch in self._cursor.epochs.batches(self.begin(), self._steps.rank):
+            *items, last = self._steps.items(batch)
+            yield from items
+            self._note(given=1)  # only now, since Accelerate saves its state within a step
+            yield last
+        self._note(ended=1)
 
 
-def _claim_all() -> None:
-    for position in list(_POSITIONS):
-        position.claim()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_claim_all)
-
-
-def _as_tensor(array: NDArray) -> torch.Tensor | list[Any]:
-    if array.dtype.kind in "OTUS":
-        return array.tolist()
-    if names := array.dtype.names:
-        return [{name: record[name].tolist() for name in names} for record in array]
-    if not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype.kind in "mM":
-        return torch.from_numpy(array.view(np.int64))
-    if array.dtype.type.__module__ == "ml_dtypes":  # such as bfloat16
-        bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
-        return bits.view(getattr(torch, array.dtype.name))
-    return torch.from_numpy(with_plain_bools(array))
-
-
-def _item_names(feed: Feed, has_offsets: bool) -> list[str]:
-    suffixes = ["", "_lengths", "_offsets"][: 2 + has_offsets]
-    lists = ["values"] if feed.is_list else feed.lists
-    names = [*(name + suffix for suffix in suffixes for name in lists), *feed.others]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"each item would have two tensors named {twice[0]!r}; rename the column")
-    return names
-
-
-def _in_a_worker(batches: Iterator[Batch]) -> Iterator[Batch]:
+def _from_a_worker(items: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     try:
-        yield from batches
+        yield from map(WorkerItem, items)
     except ValueError as error:
         if not str(error).startswith("Missing dependency"):  # Dask's words for a future
             raise
@@ -115,43 +77,88 @@ def _in_a_worker(batches: Iterator[Batch]) -> Iterator[Batch]:
         ) from error
 
 
-class TorchDataset(IterableDataset[dict[str, Any]]):
-    def __init__(self, cursor: Cursor) -> None:
-        self._cursor = cursor
-        self._has_offsets = any(fill is None for fill in cursor.epochs.feed.fills)
-        self._names = _item_names(cursor.epochs.feed, self._has_offsets)
-        self._shared = cursor.share(SharedPosition)
-        self._ranks: Shard = None
+class TorchDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
+    def __init__(self, cursor: Cursor, is_causal: bool) -> None:
+        self._cursor, self._items = cursor, Items(cursor.epochs.feed, is_causal)
+        self._parents_caller: Caller | None = None
+        self._passes_in_worker = 0
+        self._lane: _Lane | None = None
+        self._resumed: Position | None = None
+        _DATASETS.add(self)
         len(self)  # measured now, so that each worker need not
 
-    def _shard(self) -> Shard:
-        """A spawned worker is in no process group, and keeps what its parent found."""
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            rank, ranks = torch.distributed.get_rank(), torch.distributed.get_world_size()
-            self._ranks = (rank, ranks) if ranks > 1 else None
-        return self._cursor.epochs.shard or self._ranks
+    def _caller(self) -> Caller:
+        """A worker is told nothing of later epochs, but makes one pass for each."""
+        if not in_worker():
+            return caller_of(self)
+        caller = self._parents_caller or caller_of(self)
+        if caller.epoch is None or not self._passes_in_worker:
+            return caller
+        return replace(caller, epoch=caller.epoch + self._passes_in_worker, taken=0)
 
-    def _item(self, batch: Batch) -> dict[str, Any]:
-        parts = [batch.values, batch.lengths, *([batch.offsets] if self._has_offsets else [])]
-        if not self._cursor.epochs.feed.is_list:
-            parts = [array for part in parts for array in part.values()]
-        return dict(zip(self._names, map(_as_tensor, [*parts, *batch.columns.values()])))
+    def _steps(self, caller: Caller) -> Steps:
+        return Steps(self._cursor.epochs, self._items, caller)
+
+    def before_workers_start(self) -> None:
+        if not in_worker() and (caller := caller_of(self)).team is not None:
+            self._parents_caller = caller
+            self._cursor.record.share()
 
     def __len__(self) -> int:
-        return self._cursor.epochs.count(self._cursor.epoch, self._shard())
+        caller = self._caller()
+        return self._steps(caller).count(self._cursor.next_start(caller).epoch)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        shard, epochs = self._shard(), self._cursor.epochs
-        if (worker := get_worker_info()) is None:
-            return map(self._item, self._cursor.iterate(shard))
-        start = self._shared.begin_pass(worker.id, worker.num_workers, ranks_of(shard))
-        lane = lanes(epochs.left(start, shard), worker.num_workers)[worker.id]
-        return map(self._item, _in_a_worker(epochs.batches(Position(start.epoch, lane), shard)))
+        caller = self._caller()
+        steps = self._steps(caller)
+        steps.check()
+        key: Hashable = uuid.uuid4().int
+        if in_worker():
+            key = caller.team, self._passes_in_worker
+            self._passes_in_worker += 1
+        else:
+            self._cursor.expect_pass()
+        self._lane, self._resumed = _Lane(self._cursor, steps, key, self._resumed), None
+        # Otherwise nothing changes until a batch is asked for. Accelerate asks only on rank 0.
+        if in_worker() or (caller.is_prepared and not caller.is_stateful):
+            self._lane.begin()
+        return _from_a_worker(self._lane.items()) if in_worker() else self._lane.items()
+
+    def set_epoch(self, epoch: int) -> None:
+        """As `Loader.set_epoch`."""
+        if (caller := self._caller()).is_starting:  # each rank hears of a refusal, so none waits
+            self._steps(caller).check()
+        else:
+            self._cursor.set_epoch(epoch)
+
+    def state_dict(self, *, taken: int | None = None) -> dict[str, Any]:
+        """As `Loader.state_dict`. A StatefulDataLoader gets the place of each of its workers."""
+        if self._lane is not None and (in_worker() or caller_of(self).is_stateful):
+            return self._cursor.states.state(self._lane.position())
+        return self._cursor.states.state(self._cursor.position(taken))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """As `Loader.load_state_dict`. A StatefulDataLoader's holds only for its next iterator."""
+        if in_worker() or caller_of(self).is_stateful:
+            self._resumed = self._cursor.states.position_in(state)
+        else:
+            self._cursor.load(state)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._shard()
-        return vars(self)
+        self.before_workers_start()
+        return vars(self) | {"_lane": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._cursor.workers = self._shared
+        _DATASETS.add(self)
+
+
+_DATASETS: weakref.WeakSet[TorchDataset] = weakref.WeakSet()
+
+
+def _before_fork() -> None:
+    for dataset in list(_DATASETS):
+        dataset.before_workers_start()
+
+
+os.register_at_fork(before=_before_fork)

@@ -1,6 +1,7 @@
 """Compute a stream a few blocks at a time."""
 
 import os
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -34,13 +35,14 @@ class _Prefetch:
         self, get: Callable[[Sequence[int]], tuple[Any, ...]], blocks: Sequence[int]
     ) -> None:
         self._get = partial(get, blocks)
-        self._process = os.getpid()
+        self._process, self._starter = os.getpid(), threading.get_ident()
         self._thread = ThreadPoolExecutor(1, "daskops-prefetch")
         self._future = self._thread.submit(self._get)
 
     def wait(self) -> None:
+        """Garbage is collected in any thread, even one that the blocks are waiting for."""
         if self._process == os.getpid():
-            self._thread.shutdown()
+            self._thread.shutdown(wait=self._starter == threading.get_ident())
 
     def result(self) -> tuple[Any, ...]:
         self.wait()

@@ -39,8 +39,8 @@ class BlockParts(NamedTuple):
 
     parts: list[Part]
     first_row: int | None
-    order: NDArray | None = None
-    """Applied once the parts are joined."""
+    order: NDArray | Callable[[], NDArray] | None = None
+    """Applied once the parts are joined. A function keeps it out of the graph."""
 
 
 def _require_size(part: Part, chunk: Chunk) -> None:
@@ -63,7 +63,8 @@ def _cut_out(part: Part | None, chunk: Chunk, may_be_view: bool = False) -> Chun
 def _assemble(recipe: BlockParts, *taken: Chunk) -> Chunk:
     will_be_copied = len(taken) > 1
     parts = [_cut_out(part, chunk, will_be_copied) for part, chunk in zip(recipe.parts, taken)]
-    return tree.renumbered(tree.take(tree.concat(parts), recipe.order), recipe.first_row)
+    order = recipe.order() if callable(recipe.order) else recipe.order
+    return tree.renumbered(tree.take(tree.concat(parts), order), recipe.first_row)
 
 
 def _side_by_side(recipe: BlockParts, *blocks: Chunk) -> list[tuple[Chunk, Any]]:
@@ -197,7 +198,9 @@ def chained(inputs: Sequence[Stream], sizes: Counts | None) -> Stream:
     return Exchanged(name=name, count=chain.count, inputs=tuple(flat), exchange=chain)
 
 
-class _Choice(Exchange):
+class Choice(Exchange):
+    """The blocks at some positions."""
+
     label = "choose-blocks"
 
     def __init__(self, blocks: Sequence[int]) -> None:
@@ -214,4 +217,4 @@ def some_blocks(stream: Stream, blocks: Sequence[int]) -> Stream | None:
     """Those at some rising positions. The others are not made. None if there is none."""
     if len(blocks) == stream.count:
         return stream
-    return streams.exchanged(_Choice(blocks), stream) if blocks else None
+    return streams.exchanged(Choice(blocks), stream) if blocks else None

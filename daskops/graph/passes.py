@@ -45,9 +45,8 @@ class _Pass:
             copy, is_first = streams.apply("unpark", unpark, parked), True
         name = f"{copy.label}-{streams.digest(copy.name, str(self._number))}"
         copy = replace(copy, name=name, is_pinned=False)
-        if isinstance(copy, Mapped) and (batch := copy.batch):
-            token, content = f"{batch.token} {self._number}", f"{batch.content} {self._number}"
-            copy = replace(copy, batch=batch._replace(token=token, content=content))
+        if isinstance(copy, Mapped) and copy.batch:
+            copy = replace(copy, batch=copy.batch.marked(self._number))
         if isinstance(copy, Mapped) and is_first and self._gate is not None:
             copy = replace(copy, inputs=(*copy.inputs, self._gate), is_gated=True)
         return copy

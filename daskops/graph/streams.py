@@ -72,6 +72,10 @@ class Batching(NamedTuple):
     is_partial: bool = False
     """Whether it leaves something out to be quick. A whole block can then stand in for its own."""
 
+    def marked(self, mark: object) -> "Batching":
+        """For a copy of the stream, which is made together only with the like copies of others."""
+        return self._replace(token=f"{self.token} {mark}", content=f"{self.content} {mark}")
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Mapped(Stream):

@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import daskops as do
+from tests import helpers
 from tests.feed.corpora import documents, log_normal, rows_in
-from tests.helpers import in_blocks
+from tests.helpers import in_blocks, load_json
 
 DATA = documents(log_normal(120, 8, longest=40))
 OPTIONS = [
@@ -125,7 +126,7 @@ def test_a_new_process_without_torch_resumes_from_moved_files(tmp_path):
         {"max_tokens": 500},
         {"bucket": True},
         {"drop_last": True},
-        {"shard": (0, 2)},
+        {"pad_to": 64},
         {"mix": 1},
         {"pad": None},
         {"side": "left"},
@@ -165,6 +166,56 @@ def test_a_state_is_refused_if_other_lengths_would_give_other_batches():
 def test_a_shard_is_two_whole_numbers(make, shard):
     with pytest.raises(ValueError, match=r"shard must be \(rank, count\)"):
         make(do.table(DATA), 7, shard=shard)
+
+
+RELEASED = helpers.DATA / "formats" / "1-loader-states"
+
+
+@pytest.mark.parametrize("case", load_json(RELEASED / "states.json"))
+def test_states_of_version_1_go_on_as_they_did(case):
+    rows = do.read_table(RELEASED / "rows.parquet", blocksize=600)
+    resumed = do.Loader(rows, **case["arguments"])
+    resumed.load_state_dict(case["state"])
+    assert rows_in(resumed) == case["rest"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_row_comes_once_however_often_the_ranks_change(seed):
+    random = np.random.default_rng(seed)
+    options = [{"size": 1}, {"size": 5}, {"max_tokens": 60}, {"max_tokens": 80, "size": 4}][
+        seed % 4
+    ]
+    options |= {"seed": seed if seed % 5 else None, "bucket": seed % 3 == 0, "mix": 1 + seed % 2}
+    seen, state = [], None
+    for taken in *random.integers(0, 6, 3).tolist(), None:
+        count = int(random.integers(0, 6))
+        ranks = [loader(shard=(rank, count), **options) for rank in range(count)]
+        ranks = ranks or [loader(**options)]
+        for rank in ranks:
+            rank.set_epoch(1) if state is None else rank.load_state_dict(state)
+        found = [rows_in(islice(rank, taken)) for rank in ranks]
+        assert len(set(map(len, found))) == 1
+        seen += chain.from_iterable(chain(*found))
+        state = through_json(ranks[random.integers(len(ranks))].state_dict())
+    assert sorted(seen) == list(range(120))
+
+
+def test_an_iterator_that_is_not_used_changes_nothing():
+    first, second = loader(size=7, seed=0), loader(size=7, seed=0)
+    epoch, batches = rows_in(first), iter(first)
+    list(islice(batches, 5))
+    iter(first)
+    second.load_state_dict(first.state_dict())
+    iter(second)
+    assert rows_in(second) == rows_in(batches) == epoch[5:]
+
+
+def test_more_taken_than_given_is_refused():
+    resumed = loader(size=7, start=8)
+    list(islice(resumed, 2))
+    assert resumed.state_dict(taken=2) == resumed.state_dict()
+    with pytest.raises(ValueError, match="taken=3 is more"):
+        resumed.state_dict(taken=3)
 
 
 def test_on_a_cluster(cluster):

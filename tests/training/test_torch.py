@@ -1,6 +1,7 @@
 """A Loader under the real PyTorch."""
 
 import json
+import multiprocessing
 import os
 import pickle
 import subprocess
@@ -70,12 +71,10 @@ def test_items_of_columns_that_torch_cannot_take_as_they_are():
         "big": np.array([1, 258], ">i4"),
         "at": np.array([1, 258], ">M8[s]"),
         "record": np.array([(1, 0.5), (2, 1.5)], [("a", "i4"), ("b", "f4")]),
-        "label": [7, None],
     }
     (item,) = torch_loader(do.Loader(do.table(columns), 2), 0)
     assert item["big"].tolist() == item["at"].tolist() == [1, 258]
     assert item["record"] == [{"a": 1, "b": 0.5}, {"a": 2, "b": 1.5}]
-    assert item["label"] == [7, None]
 
 
 def test_a_loader_itself_is_no_dataset():
@@ -137,11 +136,54 @@ def test_resuming_gives_each_batch_once(before, after):
 
 
 def test_a_state_cannot_know_what_workers_have_read_ahead():
-    first, second = new_loader(), new_loader()
+    first = new_loader()
     next(iter(torch_loader(first, 2)))
-    with pytest.warns(UserWarning, match="taken="):
-        second.load_state_dict(first.state_dict())
-    assert sorted(rows_in(second)) == sorted(rows_in(new_loader()))
+    with pytest.raises(ValueError, match="StatefulDataLoader, or give state_dict"):
+        first.state_dict()
+    with pytest.raises(ValueError, match="taken=9 is more"):
+        first.state_dict(taken=9)
+    next(iter(torch_loader(first, 2, in_order=False)))
+    with pytest.raises(ValueError, match="did not come in turn"):
+        first.state_dict(taken=1)
+
+
+@pytest.mark.parametrize(("workers", "are_persistent"), [(0, False), (2, False), (2, True)])
+def test_an_unused_iterator_leaves_a_loaded_state(workers, are_persistent):
+    epoch, loader = rows_in(new_loader()), new_loader(start=5)
+    items = torch_loader(loader, workers, persistent_workers=are_persistent)
+    iter(items)
+    assert sorted(rows_of_items(items)) == sorted(epoch[5:])
+    assert sorted(rows_of_items(items)) == sorted(epoch)
+
+
+@pytest.mark.parametrize("are_persistent", [False, True])
+def test_a_slow_worker_stays_in_the_pass_that_it_was_started_for(are_persistent):
+    released, loader = multiprocessing.get_context("fork").Event(), new_loader()
+    epoch, state = rows_in(loader), new_loader(start=5).state_dict()
+    options = {"worker_init_fn": lambda worker: worker and released.wait(60)}
+    items = torch_loader(loader, 2, persistent_workers=are_persistent, **options)
+    running = iter(items)
+    first = next(running)
+    loader.load_state_dict(state)
+    released.set()
+    assert sorted(rows_of_items([first, *running])) == sorted(epoch)
+    assert sorted(rows_of_items(items)) == sorted(epoch[5:])
+
+
+def test_tensors_from_a_worker_are_what_they_were():
+    columns = {
+        "half": np.arange(3).astype(ml_dtypes.bfloat16),
+        "ok": [True, False, True],
+        "text": ["a", "b", None],
+        "large": np.ones((3, 2**17)),
+        "none": do.tensor_list([[], [], []], dtype="i4"),
+    }
+    loader = do.Loader(do.table(columns, blocksize="16MB"), 3)
+    (here,), (there,) = torch_loader(loader, 0), torch_loader(loader, 1)
+    assert type(there) is dict and list(there) == list(here)
+    assert there.pop("text") == here.pop("text")
+    torch.testing.assert_close(there, here, rtol=0, atol=0)
+    there["half"] += 1  # they can be written to
 
 
 def _as_a_rank(loader, dataset, turn, results):
@@ -204,13 +246,13 @@ if __name__ == "__main__":
     loader = do.Loader(table, max_tokens=60, bucket=True, seed=0)
     dataset = loader.to_torch()
     dist.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=2)
-    workers = {"num_workers": 1 + rank, "multiprocessing_context": ["spawn", "fork"][rank]}
+    workers = {"num_workers": 2, "multiprocessing_context": ["spawn", "fork"][rank]}
     items = torch.utils.data.DataLoader(dataset, batch_size=None, **workers)
     rows, total = [], 0
     for item in items:
         count = torch.tensor(len(item["row"]))
         dist.all_reduce(count)  # a rank with a batch more would wait here for ever
-        rows, total = rows + item["row"].tolist(), total + int(count)
+        rows, total = [*rows, item["row"].tolist()], total + int(count)
     print(json.dumps([rows, total, len(items), loader.state_dict(taken=3)]))
     dist.destroy_process_group()
 """
@@ -232,12 +274,12 @@ def test_two_ranks_on_gloo(tmp_path):
     finally:
         for rank in ranks:
             rank.kill()
-    rows, totals, lengths, states = zip(*results)
-    assert sorted(chain(*rows)) == list(range(121)) and totals == (121, 121)
+    batches, totals, lengths, states = zip(*results)
+    assert sorted(chain(*batches[0], *batches[1])) == list(range(121)) and totals == (121, 121)
     assert lengths[0] == lengths[1]
 
     table = do.read_table(tmp_path / "in.parquet", blocksize=800)
     alone = do.Loader(table, max_tokens=60, bucket=True, seed=0)
     alone.load_state_dict(states[0])
-    with pytest.raises(ValueError, match="epoch of 2 ranks"):
-        iter(alone)
+    used = [*batches[0][:3], *batches[1][:3]]
+    assert sorted(chain(*used, *rows_in(alone))) == list(range(121))
