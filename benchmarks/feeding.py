@@ -40,10 +40,7 @@ def _tokens_in(items: Iterable[Any]) -> int:
 
 
 def _feed(source: Path, workers: int) -> int:
-    from torch.utils.data import DataLoader
-
-    dataset = do.Loader(do.read_table(source), _BATCH, seed=0).to_torch()
-    return _tokens_in(DataLoader(dataset, batch_size=None, num_workers=workers))
+    return _as_tensors(do.read_table(source), workers)
 
 
 def _collate(examples: list[Any]) -> dict[str, Any]:
@@ -85,8 +82,15 @@ def feeding() -> None:
         print_table("From Parquet to padded tensors", header, rows(cache))
 
 
-def _epoch_of(rows: do.Table) -> int:
+def _as_arrays(rows: do.Table) -> int:
     return sum(int(batch.lengths["input_ids"].sum()) for batch in do.batches(rows, _BATCH, seed=0))
+
+
+def _as_tensors(rows: do.Table, workers: int = 0) -> int:
+    from torch.utils.data import DataLoader
+
+    dataset = do.Loader(rows, _BATCH, seed=0).to_torch()
+    return _tokens_in(DataLoader(dataset, batch_size=None, num_workers=workers))
 
 
 def interleaving() -> None:
@@ -94,22 +98,24 @@ def interleaving() -> None:
     source = natural_corpus()
     files, rows = data.files(source)[:3], len(do.read_table(source))
 
-    def mixed() -> do.Table:
-        return do.interleave(list(map(do.read_table, files)), [5, 3, 2], rows)
+    def rate_ratio(feed: Callable[[do.Table], int]) -> str:
+        sides = {
+            "one": lambda: feed(do.read_table(source)),
+            "mixed": lambda: feed(do.interleave(map(do.read_table, files), [5, 3, 2], rows)),
+        }
+        one, mixed = (sides[name]() / took for name, took in race(sides, 7, None).items())
+        return times(mixed / one)
 
-    sides = {"one": lambda: _epoch_of(do.read_table(source)), "mixed": lambda: _epoch_of(mixed())}
-    took = race(sides, 7, None)
-    rates = {name: run() / took[name] for name, run in sides.items()}
     peaks = (
         peak_running(
-            f"mixed = do.interleave(list(map(do.read_table, {files!r})), [5, 3, 2], {count})\n"
+            f"mixed = do.interleave(map(do.read_table, {files!r}), [5, 3, 2], {count})\n"
             f"for batch in do.batches(mixed, {_BATCH}, seed=0): pass"
         )
         for count in (3 * rows, 30 * rows)
     )
-    header = "rate over one table's", f"peak MB at {3 * rows:,} rows", "at ten times"
-    figures = [times(rates["mixed"] / rates["one"]), *map(round, peaks)]
-    print_table("Three tables mixed by weight", header, [figures])
+    header = "rate of tensors", "of arrays", f"peak MB at {3 * rows:,} rows", "at ten times"
+    figures = [*map(rate_ratio, (_as_tensors, _as_arrays)), *map(round, peaks)]
+    print_table("Three tables mixed by weight, against one", header, [figures])
 
 
 def _lines_by_best_fit(pieces: list[Any]) -> list[list[Any]]:

@@ -94,6 +94,13 @@ class BlockPlan:
         partitioning = np.concatenate([np.concatenate(pieces[:3]) for pieces in self._pieces])
         self.token = tokenize(catalog.token, partitioning, np.array(self.sizes))
 
+    def in_blocks_of(self, blocksize: int) -> "BlockPlan | None":
+        """None if smaller blocks would spare no reading, or their plan would take downloads."""
+        if self.catalog.sources[0].file.store.is_remote:
+            return None
+        plan = BlockPlan(self.catalog, self._names, self._lists, blocksize, self._required)
+        return None if plan._finer else plan
+
     def _column_bytes(self, index: int) -> tuple[Sequence[str], NDArray]:
         """The columns' names, and what they weigh in one source: a line a group."""
         source = self.catalog.sources[index]

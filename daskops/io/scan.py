@@ -1,7 +1,7 @@
 """Make a table of planned files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -44,6 +44,7 @@ class _Scan:
     partitioning: Partitioning
     token: str
     selections: Stream | None = None
+    _replanned: dict[int, "_Scan | None"] = field(default_factory=dict, init=False)
 
     @cached_property
     def _first_rows(self) -> NDArray | None:
@@ -77,6 +78,14 @@ class _Scan:
         counts = pieces.value_counts(self.blocks, list_type.ragged_rank, column.ratios())
         return None if counts is None else tuple(map(tuple, counts.T.tolist()))
 
+    def in_blocks_of(self, blocksize: int) -> "_Scan | None":
+        if self.selections is not None or len(self.blocks) < len(self.plan.sizes):
+            return None
+        if blocksize not in self._replanned:
+            plan = self.plan.in_blocks_of(blocksize)
+            self._replanned[blocksize] = _unfiltered(plan, range(len(plan.sizes))) if plan else None
+        return self._replanned[blocksize]
+
     def column(self, name: str) -> LazyColumn:
         return LazyColumn(_FileColumn(self, name))
 
@@ -108,6 +117,10 @@ class _FileColumn(Recipe):
         made = of_stored(whole, stored.target(column_type), levels)
         counts = ValueCounts(self.scan.value_counts(stored, lists), made.structure)
         return replace(made, counts=counts)
+
+    def in_blocks_of(self, blocksize: int) -> tuple[Partitioning, LazyColumn] | None:
+        scan = self.scan.in_blocks_of(blocksize)
+        return (scan.partitioning, LazyColumn(replace(self, scan=scan))) if scan else None
 
     def field(self, column: LazyColumn, name: str, *fields: LazyColumn) -> LazyColumn:
         if self.scan.plan.catalog.finds_field(self.name, name):

@@ -108,6 +108,16 @@ def rechunk(frame: Frame, blocksize: int) -> Frame:
     return frame.moved(recut(old, new)).map_contents(lambda column: column.changed(_cut_afresh))
 
 
+def read_in_blocks_of(frame: Frame, blocksize: int) -> Frame | None:
+    """Unlike `rechunk`, each block reads only its own rows. None unless all come from one read."""
+    found = [column.recipe.in_blocks_of(blocksize) for column in frame.contents()]
+    replanned = list(filter(None, found))
+    if len(replanned) < len(found) or len({partitioning for partitioning, _ in replanned}) != 1:
+        return None
+    columns = (column for _, column in replanned)
+    return frame.map_contents(lambda _: next(columns), replanned[0][0])
+
+
 def cutting_finer(old: Partitioning, sizes: Sequence[int]) -> Repartition:
     return recut(old, old.with_sizes(without_empty(sizes)))
 

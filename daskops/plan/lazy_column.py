@@ -32,7 +32,7 @@ from daskops.columns.weights import fixed_row_bytes, row_bytes
 from daskops.formats.stored.list_options import ListOptions
 from daskops.formats.stored.stored_rows import Target, as_column
 from daskops.graph import streams
-from daskops.graph.partitioning import Repartition
+from daskops.graph.partitioning import Partitioning, Repartition
 from daskops.graph.streams import Stream
 from daskops.plan.values_per_block import LevelCounts, ValueCounts
 
@@ -93,6 +93,10 @@ class Recipe(ABC):
 
     def with_options(self, options: ListOptions) -> "LazyColumn | None":
         """What a reader's options make of it, if it has a shorter way than through Arrow."""
+        return None
+
+    def in_blocks_of(self, blocksize: int) -> "tuple[Partitioning, LazyColumn] | None":
+        """The same rows, if it reads them from files and can as well read them in other blocks."""
         return None
 
     def held_rows(self, count: int) -> Column | None:

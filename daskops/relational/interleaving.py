@@ -13,7 +13,7 @@ import numpy as np
 from daskops.graph import streams
 from daskops.graph.computation import collect
 from daskops.graph.gather import BlockParts, Gather, Part
-from daskops.graph.partitioning import Repartition
+from daskops.graph.partitioning import Partitioning, Repartition
 from daskops.graph.rereading import reread
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.runs import offsets_of
@@ -21,6 +21,8 @@ from daskops.plan import block_sizes
 from daskops.plan.frame import Frame
 from daskops.relational.concatenation import concatenate
 from daskops.relational.subscripts import choose_rows
+
+_READS_A_SHARE, _FINEST = 2, 1 / 16
 
 
 def _times(starts: NDArray, counts: NDArray, weights: NDArray) -> NDArray:
@@ -64,13 +66,21 @@ def _running_bytes(source: Frame, needed: int) -> tuple[NDArray, NDArray]:
     return offsets_of(np.tile(sizes, rounds)), np.append(0, np.tile(nbytes, rounds).cumsum())
 
 
-def _edges(sources: Sequence[Frame], weights: NDArray, rows: int) -> list[int]:
-    """Where to cut the result: seldom, since a source's block is read on both sides of a cut."""
+def _read_finely(source: Frame, weight: float) -> Frame:
+    """In blocks smaller than its share of one of the result's, if its reader can do that."""
+    blocksize = source.partitioning.blocksize
+    finer = max(int(blocksize * max(weight / _READS_A_SHARE, _FINEST)), 1)
+    return block_sizes.read_in_blocks_of(source, finer) or source
+
+
+def _edges(sources: Sequence[Frame], weights: NDArray, rows: int, blocksize: int) -> list[int]:
+    """Where to cut the result. A source's block is read on both sides of a cut."""
     running = list(map(_running_bytes, sources, _counts_among(rows, weights).tolist()))
     marks = np.concatenate([counts / weight for (counts, _), weight in zip(running, weights)])
     marks = np.unique(np.append(np.minimum(marks, rows), rows))
     nbytes = np.sum([np.interp(marks * w, *each) for each, w in zip(running, weights)], axis=0)
-    most = block_sizes.TOLERATED_EXCESS * sources[0].partitioning.blocksize
+    is_coarse = any(source.partitioning.blocksize >= blocksize for source in sources)
+    most = blocksize * (block_sizes.TOLERATED_EXCESS if is_coarse else 1)
     cuts = np.interp(np.arange(0, nbytes[-1], most), nbytes, marks)
     return np.unique([0, *cuts.astype(np.int64), rows]).tolist()
 
@@ -98,11 +108,12 @@ def interleave(frames: Sequence[Frame], weights: NDArray, rows: int) -> Frame:
     for number, (frame, weight) in enumerate(zip(frames, weights)):
         if weight and rows and not sum(frame.partitioning.measure()):
             raise ValueError(f"table {number} has no rows to interleave; give it the weight 0")
-    used = np.flatnonzero(weights).tolist()
+    used, blocksize = np.flatnonzero(weights).tolist(), frames[0].partitioning.blocksize
+    frames = [_read_finely(frame, w) if 0 < w < 1 else frame for frame, w in zip(frames, weights)]
     sources, weights = [frames[number] for number in used], weights[used]
     offsets = [offsets_of(source.partitioning.measure()) for source in sources]
     totals = np.array([each[-1] for each in offsets])
-    edges = _edges(sources, weights, rows) if rows else [0]
+    edges = _edges(sources, weights, rows, blocksize) if rows else [0]
 
     needed: list[list[Part]] = [[] for _ in frames]
     plans = []
@@ -127,5 +138,5 @@ def interleave(frames: Sequence[Frame], weights: NDArray, rows: int) -> Frame:
         for edge, (places, order) in zip(edges, plans)
     ]
     gather = Gather("interleave", recipes, (offsets, used, weights, edges))
-    partitioning = whole.partitioning.with_sizes(np.diff(edges).tolist())
+    partitioning = Partitioning.known(np.diff(edges).tolist(), blocksize)
     return whole.moved(Repartition(partitioning=partitioning, stream=gather))

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import daskops as do
+from daskops.formats.stored import block_reads
 from tests.helpers import in_blocks
 
 
@@ -54,6 +55,25 @@ def test_order_and_shares(seed, tmp_path):
     check(found, sources, weights)
     assert found.equals(do.interleave(map(do.table, sources), weights, rows).compute())
     assert mixed["ids"].lengths.compute().tolist() == list(map(len, found["ids"].to_pylist()))
+
+
+def test_many_files_are_read_less_than_twice(tmp_path, monkeypatch):
+    columns = ["source", "ids"]
+    sources = [source(n, 4000) for n in range(8)]
+    for number, data in enumerate(sources):
+        pq.write_table(data, tmp_path / f"{number}.parquet", row_group_size=50)
+    tables = [do.read_table(path, columns, blocksize="64kB") for path in sorted(tmp_path.iterdir())]
+    read, counts = block_reads.read, []
+
+    def counting(jobs, rows):
+        blocks = read(jobs, rows)
+        counts.append(len(blocks[0]))
+        return blocks
+
+    monkeypatch.setattr(block_reads, "read", counting)
+    found = do.interleave(tables, [1] * 8, 32_000).compute()
+    check(found, [data.select(columns) for data in sources], [1] * 8)
+    assert 32_000 <= sum(counts) < 2 * 32_000
 
 
 def test_a_source_that_needs_a_reduction():
