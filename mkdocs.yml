@@ -13,7 +13,7 @@ nav:
       - Looking at data: looking.md
       - Reading and writing files: files.md
       - Pipelines that run every day: pipelines.md
-      - Plain arrays: arrays.md
+      - Signals and plain arrays: arrays.md
       - The command: command.md
       - Clusters: clusters.md
   - Reference:

@@ -13,6 +13,7 @@ from benchmarks import (
     places,
     reading,
     second_pass,
+    signals,
     tables,
     whole_jobs,
 )
@@ -27,6 +28,7 @@ SECTIONS = {
         places.clusters, places.far_server, places.gil,
         overheads.start_up, overheads.large_plan, overheads.tiny_batches,
         in_memory.kernels, in_memory.reductions, pipelines.examples, pipelines.writing,
+        signals.signals, in_memory.sets,
         daily.appends, daily.json_lines, daily.top_rows, daily.anti_join,
     )
 }  # fmt: skip

@@ -18,7 +18,7 @@ VALUES = 250_000_000
 _VALUES_MADE_AT_ONCE = 5_000_000
 
 
-def _capture() -> str:
+def capture() -> str:
     def make(folder: Path) -> None:
         parts = da.random.default_rng(0).standard_normal(
             2 * VALUES, chunks=2 * _VALUES_MADE_AT_ONCE, dtype=np.float32
@@ -52,7 +52,7 @@ def _on_memmap(path: str, copies: bool) -> float:
 
 
 def arrays() -> None:
-    path = _capture()
+    path = capture()
 
     def peak(copies: int, step: str) -> str:
         code = f"magnitudes = do.complex_abs(do.read_array([{path!r}] * {copies})); {step}"

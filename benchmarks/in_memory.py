@@ -1,6 +1,6 @@
-"""Kernels on one block, and per-row reductions of data in memory."""
+"""Kernels on one block, and reductions and sets within rows that are in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -74,3 +74,51 @@ def reductions() -> None:
         ["mean row length", "reduction", *peers],
         rows(),
     )
+
+
+def _as_sets(length: int) -> dict[str, dict[str, Callable[[], Any]]]:
+    """Ids that repeat. Each rival gives the sum of its results, which are compared."""
+    random = np.random.default_rng(0)
+
+    def ids() -> pa.Array:
+        offsets = np.append(0, random.integers(1, 2 * length, VALUES // 4 // length).cumsum())
+        return pa.LargeListArray.from_arrays(offsets, random.integers(0, 2 * length, offsets[-1]))
+
+    frame = pl.DataFrame({"a": ids(), "b": ids()})
+    frame = frame.with_columns(ordered=pl.col("a").list.sort())
+    table, a, b = do.table(frame).persist(), pl.col("a"), pl.col("b")
+    numbered = frame.lazy().with_row_index()
+
+    def total(lists: pl.Expr) -> Any:
+        return frame.lazy().select(lists.explode().sum()).collect().item()
+
+    def searched() -> Any:
+        places = pl.col("ordered").explode().search_sorted(b.explode(), "left").sum()
+        return numbered.group_by("index").agg(places).select(pl.sum("ordered")).collect().item()
+
+    return {
+        "unique": {
+            "ours": lambda: table["a"].unique().sum().compute(),
+            "list.unique": lambda: total(a.list.unique()),
+        },
+        "isin": {
+            "ours": lambda: table["a"].isin(table["b"]).sum().compute(),
+            # It only says which values are shared, so it counts each of them once.
+            "list.set_intersection": lambda: total(a.list.set_intersection(b).list.len()),
+        },
+        "searchsorted": {
+            "ours": lambda: table["ordered"].searchsorted(table["b"]).sum().compute(),
+            "search_sorted by group": searched,
+        },
+    }
+
+
+def sets() -> None:
+    def rows() -> Iterator[list[str]]:
+        for length in 4, 1000:
+            for name, rivals in _as_sets(length).items():
+                took = race(rivals, 3, None if name == "isin" else 0)
+                (_, ours), (peer, theirs) = took.items()
+                yield [f"{length:,}", name, f"{ours:.2f}", peer, times(theirs / ours)]
+
+    print_table("Sets in rows", ["row length", "job", "seconds", "Polars", "as fast"], rows())

@@ -50,6 +50,7 @@ __all__ = [
     "read_table",
     "read_zarr",
     "real",
+    "segments",
     "table",
     "tensor_list",
     "tensor_list_concat",

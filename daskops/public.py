@@ -36,6 +36,7 @@ from daskops.api.row_functions import (
     frame,
     gather,
     map_rows,
+    segments,
 )
 from daskops.api.table import Table
 from daskops.api.tensor_list import TensorList

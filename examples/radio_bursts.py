@@ -1,4 +1,4 @@
-"""Two jobs on bursts of radio samples: choose the loudest, and analyse FM."""
+"""Three jobs on radio samples: find the bursts of a capture, choose the loudest, and analyse FM."""
 
 import tempfile
 from pathlib import Path
@@ -9,6 +9,19 @@ import daskops as do
 from examples import sample_data
 
 FRAME, STEP = 64, 32
+
+
+def find_bursts(capture: Path, threshold: float) -> do.Table:
+    """Each burst's start and samples, with its peak, its power and its frequency."""
+    signal = do.read_array(capture)
+    bursts = do.segments(signal, do.complex_abs(signal) > threshold, min_length=FRAME, max_gap=16)
+    iq = bursts["values"]
+    spectrum = np.fft.fftshift(spectrogram(iq).mean(axis=1), axes=1)
+    return bursts.with_columns(
+        peak=do.complex_abs(iq).max(axis=1),
+        power=(do.complex_abs(iq) ** 2).mean(axis=1),
+        frequency=spectrum.argmax(axis=1) / FRAME - 0.5,  # in cycles a sample
+    )
 
 
 def loudest(folder: Path, least_peak: float) -> do.TensorList:
@@ -52,6 +65,10 @@ def analysed(folder: Path) -> do.Table:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
+        sample_data.save_capture(capture := Path(name) / "capture.npy", 500)
+        written = do.to_parquet(find_bursts(capture, 0.5), Path(name) / "bursts")
+        print(f"Found {written.rows} bursts in a capture, and wrote them with their features.")
+
         folder = sample_data.save(Path(name) / "captures", "iq", sample_data.bursts, 2000, groups=2)
         written = do.to_parquet(loudest(folder, 4.5), Path(name) / "loud")
         print(f"Kept {written.rows} of 4000 bursts, with their id, peak and power.")

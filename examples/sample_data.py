@@ -64,6 +64,18 @@ def tones(random: np.random.Generator, rows: int) -> pa.Array:
     return pa.ListArray.from_arrays(offsets.astype(np.int32), samples)
 
 
+def save_capture(path: Path, count: int) -> list[tuple[int, int, float]]:
+    """Noise with bursts of one tone each. Gives their starts, lengths and cycles a sample."""
+    random = np.random.default_rng(0)
+    signal = 0.05 * random.standard_normal(2 * 4000 * count).view(complex)
+    starts = 4000 * np.arange(count) + random.integers(0, 1500, count)
+    made = list(zip(starts, random.integers(200, 2000, count), random.uniform(-0.4, 0.4, count)))
+    for start, length, tone in made:
+        signal[start : start + length] += np.exp(2j * np.pi * tone * np.arange(length))
+    np.save(path, signal.astype(np.complex64))
+    return made
+
+
 def polygons(random: np.random.Generator, rows: int) -> pa.Array:
     """Shapes laid out as in GeoArrow: an outline and up to two holes, each a closed ring."""
     ring_counts = random.integers(0, 3, rows, endpoint=True)

@@ -4,6 +4,8 @@ import doctest
 import re
 import shlex
 
+import dask.array as da
+import numpy as np
 import pytest
 import s3fs
 
@@ -75,3 +77,25 @@ def test_the_api_page_lists_every_public_name():
     listed = re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(do.__all__)
     assert all(getattr(do, name).__doc__ for name in listed)
+
+
+@pytest.mark.parametrize("convert", [np.array, da.from_array])
+def test_the_equivalents_of_tf_ragged(convert):
+    """The answers follow TensorFlow's definitions, in which an id may have no values."""
+    page = (ROOT / "docs/other-libraries.md").read_text()
+    ours = {theirs: code for code, theirs in re.findall(r"^\| `(.*?)` \| `(.*?)`", page, re.M)}
+    names = {"v": [4, 2, 5], "ids": [0, 0, 2], "splits": [0, 2, 2, 3]}
+    names = {name: convert(np.array(values)) for name, values in names.items()}
+    names |= {"np": np, "do": do, "k": 4, "a": do.tensor_list([[4, 2], [], [5]])}
+    for theirs, expected in {
+        "a.row_splits": [0, 2, 2, 3],
+        "a.value_rowids()": [0, 0, 2],
+        "RaggedTensor.from_row_splits(v, splits)": [[4, 2], [], [5]],
+        "RaggedTensor.from_value_rowids(v, ids, k)": [[4, 2], [], [5], []],
+        "tf.math.segment_sum(v, ids)": [6, 0, 5],
+        "tf.math.segment_prod(v, ids)": [8, 1, 5],
+        "tf.math.segment_mean(v, ids)": [3, 0, 5],
+        "tf.math.segment_max(v, ids)": [4, 0, 5],
+        "tf.math.segment_min(v, ids)": [2, 0, 5],
+    }.items():
+        assert [row.tolist() for row in eval(ours[theirs], names).compute()] == expected, theirs

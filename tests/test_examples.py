@@ -153,6 +153,15 @@ def check_radio_analysis(tmp_path):
         np.testing.assert_allclose(trimmed, iq[loud[0] : loud[-1] + 1] if loud else [], atol=1e-6)
 
 
+def test_bursts_of_a_capture(tmp_path):
+    starts, lengths, tones = zip(*sample_data.save_capture(tmp_path / "capture.npy", 30))
+    do.to_parquet(radio_bursts.find_bursts(tmp_path / "capture.npy", 0.5), "bursts")
+    found = pq.read_table("bursts").to_pydict()
+    assert (found["start"], list(map(len, found["values"]))) == (list(starts), list(lengths))
+    np.testing.assert_allclose(found["frequency"], tones, atol=1 / 64)
+    np.testing.assert_allclose(found["power"], 1, atol=0.05)
+
+
 def test_radio_analysis(tmp_path):
     check_radio_analysis(tmp_path)
 
@@ -269,7 +278,7 @@ def test_they_run_as_programs(tmp_path, capsys):
             example.main()
     for plot in "document_lengths.png", "adl_queries.png":
         assert (tmp_path / plot).read_bytes().startswith(b"\x89PNG")
-    assert capsys.readouterr().out.count("\n") == 10
+    assert capsys.readouterr().out.count("\n") == 11
 
 
 @pytest.mark.filterwarnings(

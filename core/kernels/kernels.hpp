@@ -76,6 +76,12 @@ void sort_short_rows(Words<In> keys, Lengths lengths, Words<In> values, Words<Ou
 void argsort_short_rows(Words<In> keys, Lengths lengths, Out<int64_t> out);
 void quantiles(Reals<In> ordered, Lengths lengths, double q, bool is_median, Floats<Out> out);
 
+// searching.cpp. Each row has `lengths` keys in ascending order, and `counts` queries.
+void sorted_places(Words<In> keys, Lengths lengths, Words<In> queries, Lengths counts,
+                   bool is_right, Out<int64_t> out);
+void sorted_contain(Words<In> keys, Lengths lengths, Words<In> queries, Lengths counts,
+                    Out<uint8_t> out);
+
 // combinations.cpp
 void count_combinations(Lengths lengths, size_t k, Out<int64_t> out);
 void combination_members(Bytes values, size_t width, Lengths lengths, size_t k, size_t member,

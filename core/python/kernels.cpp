@@ -49,6 +49,10 @@ void bind_kernels(nb::module_& module) {
             "out"_a);
   bind_loop(module, "quantiles", kernels::quantiles, "ordered"_a, "lengths"_a, "q"_a, "is_median"_a,
             "out"_a);
+  bind_loop(module, "sorted_places", kernels::sorted_places, "keys"_a, "lengths"_a, "queries"_a,
+            "counts"_a, "is_right"_a, "out"_a);
+  bind_loop(module, "sorted_contain", kernels::sorted_contain, "keys"_a, "lengths"_a, "queries"_a,
+            "counts"_a, "out"_a);
   bind_loop(module, "count_combinations", kernels::count_combinations, "lengths"_a, "k"_a, "out"_a);
   bind_loop(module, "combination_members", kernels::combination_members, "values"_a, "width"_a,
             "lengths"_a, "k"_a, "member"_a, "out"_a);

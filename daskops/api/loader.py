@@ -170,7 +170,7 @@ class Loader:
         causal_lm
             Give only the arguments of one of transformers' language models, from the list columns
             ``input_ids`` and, if they are there, ``labels`` and ``position_ids``. Labels are -100
-            in the padding and at each document's start, and no document sees another.
+            in the padding. With the ``position_ids`` that `pack` adds, no document sees another.
 
         Examples
         --------

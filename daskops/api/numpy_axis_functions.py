@@ -15,6 +15,7 @@ from daskops.api.numpy_elementwise import join_inner, on_values
 from daskops.api.numpy_protocol import implements
 from daskops.api.tensor_list import TensorList, rows_of
 from daskops.compute import (
+    channels,
     list_convolution,
     row_concatenation,
     scans_and_transforms,
@@ -136,6 +137,36 @@ def _transform(
 
 for _function in np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft:
     implements(_function)(partial(_transform, _function))
+
+
+def _shift(function: Callable[..., Any], x: TensorList, axes: Any = None) -> TensorList:
+    """By default along all the axes of a row, and not that of the rows."""
+    call = Call(scans_and_transforms.SHIFT, {"is_inverse": function is np.fft.ifftshift})
+    rows = rows_of(x, f"np.{function.__name__}").list_type
+    for each in range(1, rows.ndim) if axes is None else np.ravel(axes).tolist():
+        inner = normalised_axes(each, rows.ndim)[0] - rows.ragged_rank
+        x = on_values(function, x, axes=inner) if inner > 0 else _along(function, x, each, call)
+    return x
+
+
+implements(np.fft.fftshift)(partial(_shift, np.fft.fftshift))
+implements(np.fft.ifftshift)(partial(_shift, np.fft.ifftshift))
+
+
+@implements(np.swapaxes)
+def _swapaxes(a: TensorList, axis1: int, axis2: int) -> TensorList:
+    rows = rows_of(a, "np.swapaxes")
+    rank, ndim = rows.list_type.ragged_rank, rows.list_type.ndim
+    first, second = sorted(normalised_axes(axis, ndim)[0] for axis in (axis1, axis2))
+    if first == second:
+        return a
+    if first > rank:
+        return on_values(np.swapaxes, a, axis1=first - rank, axis2=second - rank)
+    if (first, second) != (1, 2):
+        raise ValueError(
+            f"np.swapaxes can swap a list's axes 1 and 2, or inner axes, not {first} and {second}"
+        )
+    return TensorList(channels.swap_first_axes(rows))
 
 
 def _slide(a: Any, v: Any, mode: str, correlates: bool) -> TensorList:

@@ -60,7 +60,7 @@ def _isin(
     kind: str | None = None,
 ) -> TensorList:
     if isinstance(test_elements, TensorList):
-        raise TypeError("np.isin looks for an array's entries, not a list's; see daskops.map_rows")
+        raise TypeError("np.isin looks for an array's entries, not a list's; use rows.isin(other)")
     # A block holds many rows, so its values are not unique even if each row's are.
     wanted = shared(as_dense(test_elements).flatten())
     return on_values(np.isin, element, wanted, invert=invert, kind=kind)

@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _IMPLEMENTATIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
@@ -50,6 +52,8 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], options: Mapping
     advice = "rows.map_rows(f) applies any function to each row"
     implementation = _IMPLEMENTATIONS.get(function)
     if implementation is None:
+        if function in (np.unique, np.searchsorted):
+            advice = f"rows.{function.__name__}() works within each row"
         raise TypeError(f"np.{function.__name__} does not take a TensorList; {advice}")
     args, options = _without_defaults(function, args, options)
     try:

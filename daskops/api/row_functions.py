@@ -1,30 +1,34 @@
-"""Functions that work within rows and have no name in NumPy."""
+"""Functions that work within rows, or make rows of a signal, and have no name in NumPy."""
 
 from collections.abc import Callable
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from daskops import settings
 from daskops.api.arguments import ShapeLike, at_least, positive_length, promised_rows
 from daskops.api.collection_base import frame_of, unwrapped, wrapped
 from daskops.api.table import Table
 from daskops.api.tensor_list import TensorList, rows_of
-from daskops.compute import frames_and_combinations, list_lookups, user_functions
+from daskops.compute import array_frames, frames_and_combinations, list_lookups, user_functions
 from daskops.compute.list_calls import PerRow, apply
 from daskops.compute.operation import Call
 from daskops.compute.random_generators import Seed
+from daskops.graph.entries import Dense, entries_of, inner_shape, own_entries
 from daskops.plan.inputs import as_dense
+from daskops.relational import segments as runs_of_mask
 
 
-def frame(rows: TensorList, size: int, step: int) -> TensorList:
-    """Each row's whole frames, as elements of shape ``(None, size, ...)``: ``tf.signal.frame``.
+def frame(rows: TensorList | ArrayLike, size: int, step: int) -> Any:
+    """The whole frames of each row, or of a flat signal: ``tf.signal.frame``.
 
-    Lengths are computed now, to cut the blocks for the result.
+    Lengths and unknown sizes are computed now, to cut the blocks for the result.
 
     Parameters
     ----------
     rows
-        A `TensorList`.
+        A `TensorList`, which gives rows of shape ``(None, size, ...)``. Or an array, which gives a
+        dask array of shape ``(frames, size, ...)``, across the edges of its chunks.
     size
         How many values a frame has.
     step
@@ -35,9 +39,63 @@ def frame(rows: TensorList, size: int, step: int) -> TensorList:
     >>> do.frame(do.tensor_list([[1, 2, 3, 4, 5], [6]]), 3, 2).to_list()[0]
     array([[1, 2, 3],
            [3, 4, 5]])
+    >>> do.frame(np.arange(5), 2, 3).compute()
+    array([[0, 1],
+           [3, 4]])
     """
-    options = {"size": positive_length(size, "size"), "step": positive_length(step, "step")}
-    return wrapped(apply(Call(frames_and_combinations.FRAME, options), rows_of(rows, "frame")))
+    size, step = positive_length(size, "size"), positive_length(step, "step")
+    if isinstance(rows, TensorList | Table):
+        call = Call(frames_and_combinations.FRAME, {"size": size, "step": step})
+        return wrapped(apply(call, rows_of(rows, "frame")))
+    signal = _signal(rows, "the signal")
+    blocksize = _blocksize_of(signal)
+    return wrapped(array_frames.frames(entries_of(signal.copy()), size, step, blocksize))
+
+
+def _signal(array: Any, what: str) -> Dense:
+    if isinstance(array, TensorList | Table):
+        raise TypeError(f"{what} must be a flat array; a list's is rows.values")
+    inner_shape(signal := as_dense(array), what)
+    return signal
+
+
+def _blocksize_of(signal: Dense) -> int:
+    """That of the reader which made it, if one did."""
+    entries = own_entries(signal)
+    return (entries.rows.blocksize if entries else 0) or settings.blocksize()
+
+
+def segments(values: ArrayLike, mask: ArrayLike, *, min_length: int = 1, max_gap: int = 0) -> Table:
+    """A row for each run of true in a flat mask, such as each burst of a capture.
+
+    The table has ``start``, the run's position as int64, and ``values``, a list. A run may cross
+    any number of chunks. The mask is computed now, to find the runs, and again with the result.
+
+    Parameters
+    ----------
+    values
+        A dask or NumPy array. Its axes after the first are kept.
+    mask
+        One bool for each entry of `values` along axis 0.
+    min_length
+        Shorter runs are dropped, once they have been joined.
+    max_gap
+        Runs with at most so many false between them are one, gap included.
+
+    Examples
+    --------
+    >>> level = np.array([0, 5, 6, 0, 7, 0, 0, 8])
+    >>> do.segments(level, level > 0, max_gap=1).compute().to_pydict()
+    {'start': [1, 7], 'values': [[5, 6, 0, 7], [8]]}
+    """
+    signal, marks = _signal(values, "values"), _signal(mask, "the mask")
+    if marks.dtype != bool or marks.ndim != 1:
+        raise TypeError(
+            f"the mask must be bools with one axis, not {marks.dtype} with {marks.ndim}; compare "
+            "with a threshold, and reduce channels with any(axis=1)"
+        )
+    rule = at_least(min_length, 0, "min_length"), at_least(max_gap, 0, "max_gap")
+    return Table(runs_of_mask.segments(signal, marks, *rule, _blocksize_of(signal)))
 
 
 def gather(params: ArrayLike, ids: TensorList) -> TensorList:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import dask.array as da
 import numpy as np
@@ -22,10 +22,12 @@ from daskops.api.numpy_protocol import dispatch
 from daskops.columns.dotted_paths import no_such_column
 from daskops.compute import (
     list_components,
+    row_sets,
     scans_and_transforms,
     selections_and_sorts,
     user_functions,
 )
+from daskops.compute.dense_rows import check_side
 from daskops.compute.lengths import only_lengths
 from daskops.compute.list_calls import apply
 from daskops.compute.list_elementwise import cast, map_values
@@ -266,6 +268,54 @@ class TensorList(LazyFrame, NDArrayOperatorsMixin, holds="list"):
         return wrapped(
             apply(Call(selections_and_sorts.ARGSORT, {"descending": bool(descending)}), self._frame)
         )
+
+    def unique(self) -> "TensorList":
+        """Each row's distinct values, in ascending order, with NaN last and once.
+
+        Examples
+        --------
+        >>> do.tensor_list([[3, 1, 3], [2]]).unique().to_list()
+        [array([1, 3]), array([2])]
+        """
+        return TensorList(row_sets.on_sets(row_sets.UNIQUE, self._frame))
+
+    def isin(self, other: "TensorList") -> "TensorList":
+        """For each value, whether the same row of another list has it. NaN is never found.
+
+        Parameters
+        ----------
+        other
+            A list of as many rows, of any lengths. A null one has nothing. For one set of values
+            for all rows, use ``np.isin``.
+
+        Examples
+        --------
+        >>> do.tensor_list([[3, 1], [2]]).isin(do.tensor_list([[1, 2, 9], []])).to_list()
+        [array([False,  True]), array([False])]
+        """
+        return TensorList(row_sets.on_sets(row_sets.ISIN, self._frame, rows_of(other, "isin")))
+
+    def searchsorted(
+        self, other: "TensorList", side: Literal["left", "right"] = "left"
+    ) -> "TensorList":
+        """Where each value of another list would go in the same row of this one, as int64.
+
+        A row that is not sorted is a ValueError, and a null one counts as empty.
+
+        Parameters
+        ----------
+        other
+            A list of as many rows, of any lengths. The result has its lengths and its nulls.
+        side
+            Whether a value goes before those that equal it, or after.
+
+        Examples
+        --------
+        >>> do.tensor_list([[10, 20, 30]]).searchsorted(do.tensor_list([[25, 10]])).to_list()
+        [array([2, 0])]
+        """
+        lists = self._frame, rows_of(other, "searchsorted")
+        return TensorList(row_sets.on_sets(row_sets.SEARCHSORTED, *lists, side=check_side(side)))
 
     def local_index(self) -> "TensorList":
         """Each value's position in its row, as int64. No value is read for it.

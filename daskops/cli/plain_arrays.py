@@ -1,4 +1,4 @@
-"""Files that hold one plain array: .npy, SigMF and raw values."""
+"""Files that hold one plain array: .npy, SigMF, audio and raw values."""
 
 import argparse
 import math

@@ -32,6 +32,7 @@ class Task(NamedTuple):
     leader: int
     follows: int
     same_lengths: bool
+    unites_nulls: bool
     about: str
     scratch: Scratch | None
     chooses_among: slice | None
@@ -61,6 +62,8 @@ def _united_levels(lists: Sequence[Column], task: Task) -> list[Level]:
         elif difference := first_difference(lists[deepest], other, task.about):
             raise ValueError(difference)
         deepest = number if len(all_levels[number]) > len(all_levels[deepest]) else deepest
+    if not task.unites_nulls:
+        return all_levels[task.leader]
     return [
         Level(lengths, united_nulls([ls[depth].is_null for ls in all_levels if depth < len(ls)]))
         for depth, (lengths, _) in enumerate(all_levels[task.leader])

@@ -62,6 +62,8 @@ class Operation:
     """The list operand whose lengths are meant by `Lengths.SAME`."""
     needs_same_lengths: bool = True
     """Whether its lists must have rows of equal lengths, apart from one that it `follows`."""
+    unites_nulls: bool = True
+    """Whether a row is null if it is in any list, and not only in the one that it `follows`."""
     expands: bool = False
     """Whether its new lengths can add up to far more than the old ones."""
     takes_nested: bool = False
@@ -182,6 +184,7 @@ def _task(call: Call, operands: Sequence[Operand], function: Callable[..., Any] 
         leader=leader_of(call, _lists(operands)),
         follows=operation.follows,
         same_lengths=operation.needs_same_lengths,
+        unites_nulls=operation.unites_nulls,
         about=call.about,
         scratch=operation.scratch,
         chooses_among=operation.chooses_among,
@@ -214,7 +217,8 @@ def _fixed_length(call: Call, operands: Sequence[Operand]) -> int | None:
     if operation.fixed_length is not None:
         return operation.fixed_length(**call.options)
     if operation.lengths is Lengths.SAME:
-        known = [fixed[operation.follows]] if operation.follows else fixed
+        is_alone = operation.follows or not operation.needs_same_lengths
+        known = [fixed[operation.follows]] if is_alone else fixed
         return next((length for length in known if length is not None), None)
     if operation.new_lengths is None or None in fixed or len(fixed) < len(operands):
         return None

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from daskops.columns.types import NumpyType
-from daskops.compute.operation import Lengths, Operation
+from daskops.compute.operation import Lengths, Operation, unchanged
 from daskops.kernels import row_moves, scans, signals
 from daskops.kernels.ndarrays import DType, NDArray
 from daskops.kernels.ragged import Ragged
 from daskops.kernels.row_batches import Scratch
+from daskops.kernels.runs import gather_runs, offsets_of
 
 
 def _define_accumulate(row: NDArray, ufunc: np.ufunc, dtype: DType) -> NDArray:
@@ -64,6 +65,29 @@ TRANSFORM = Operation(
     result=_transformed,
     takes_nested=True,
     scratch=Scratch(per_row=64),  # to sort the rows by length
+)
+
+
+def _shifted(block: Ragged, is_inverse: bool) -> Ragged:
+    lengths = block.lengths
+    first = (lengths + (not is_inverse)) // 2  # the value that comes to the front
+    starts = offsets_of(lengths)[:-1]
+    runs = np.column_stack([starts + first, starts]), np.column_stack([lengths - first, first])
+    return block.with_values(gather_runs(block.values, *map(np.ravel, runs)))
+
+
+def _define_shift(row: NDArray, is_inverse: bool) -> NDArray:
+    return (np.fft.ifftshift if is_inverse else np.fft.fftshift)(row, axes=0)
+
+
+SHIFT = Operation(
+    name="fftshift",
+    kernel=_shifted,
+    definition=_define_shift,
+    lengths=Lengths.SAME,
+    result=unchanged,
+    takes_nested=True,
+    scratch=Scratch(per_row=64),
 )
 
 

@@ -33,13 +33,17 @@ class _Pass:
     """Whether it may have given batches that the training loop has not had."""
     is_in_turn: bool
     """Whether a count of the batches that the loop has had tells which they were."""
-    ended: int = 0
-    """How many lanes have given all that they have."""
+    ended: set[int] = field(default_factory=set)
+    """The lanes that have given all that they have."""
+
+    @property
+    def has_ended(self) -> bool:
+        return len(self.ended) == len(self.given)
 
     @property
     def is_used(self) -> bool:
         """Whether it has gone further than an iterator does that is only made."""
-        return max(self.given) > self.prefetch or self.ended == len(self.given)
+        return max(self.given) > self.prefetch or self.has_ended
 
 
 @dataclass
@@ -59,7 +63,11 @@ class _Record:
         """What the user has said comes before a framework's count."""
         if caller.epoch is None or (self.is_told and not is_outdated(self.start, caller)):
             return self.start
-        return Position(max(caller.epoch + self.lead, 0))
+        epoch = max(caller.epoch + self.lead, 0)
+        last = next(reversed(self.passes.values()), None)
+        # Accelerate does not count a pass that `skip_first_batches` made, or a state had finished.
+        is_done = last is not None and last.has_ended and last.start.epoch == epoch
+        return Position(epoch + (is_done and caller.is_prepared and not caller.measures_once))
 
 
 def is_outdated(position: Position, caller: Caller) -> bool:
@@ -121,12 +129,12 @@ class Cursor:
                 )
             return record.passes[key].start
 
-    def note(self, key: Hashable, lane: int, given: int = 0, ended: int = 0) -> None:
+    def note(self, key: Hashable, lane: int, given: int = 0, ended: bool = False) -> None:
         """A place within an epoch holds for one pass that is used. The next has all of it again."""
         with self.record.locked() as record:
             if (each := record.passes.get(key)) is not None:
                 each.given[lane] += given
-                each.ended += ended
+                each.ended |= {lane} if ended else set()
                 if key == record.present and each.is_used:
                     record.start, record.is_told = Position(each.start.epoch), False
 
@@ -142,7 +150,7 @@ class Cursor:
         for batch in self.epochs.batches(self.begin(key, Dealing(ranks), Caller()), rank):
             self.note(key, 0, given=1)
             yield batch
-        self.note(key, 0, ended=1)
+        self.note(key, 0, ended=True)
 
     def position(self, taken: int | None) -> Position:
         """After the batches that this pass has given, or after so many of them."""

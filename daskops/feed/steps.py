@@ -43,6 +43,11 @@ class Steps:
                 f"{caller.doubt}; {_UNPREPARED}. To leave all sharding to the framework, pass "
                 "shard=(0, 1)"
             )
+        if caller.masking_collator and self._items.is_packed:
+            raise ValueError(
+                f"{caller.masking_collator} would let packed documents see each other; give "
+                "Trainer data_collator=transformers.default_data_collator"
+            )
         if not self._is_regrouped:
             return
         dealer = "Trainer" if caller.wants_rows else "Accelerate"

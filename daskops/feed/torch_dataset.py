@@ -29,6 +29,7 @@ class _Lane:
         self._lanes = 1 if worker is None or steps.needs_one_lane else worker.num_workers
         self._start: Position | None = None
         self._given = 0
+        self.is_idle = steps.caller.is_idle
 
     def begin(self) -> Position:
         if self._start is None:
@@ -44,6 +45,8 @@ class _Lane:
                 start = start._replace(left=lanes(start.left or (), self._lanes)[self._number])
             self._start = self._cursor.epochs.dealt(resumed, steps.dealing) if resumed else start
             steps.check_rows(self._start)
+            if resumed and not self._start.left:  # a StatefulDataLoader may never ask for more
+                self._note(ended=True)
         return self._start
 
     def position(self) -> Position:
@@ -51,7 +54,7 @@ class _Lane:
             return self._resumed or self._cursor.next_start(self._steps.caller)
         return self._start._replace(left=cut(self._start.left or (), self._given))
 
-    def _note(self, given: int = 0, ended: int = 0) -> None:
+    def _note(self, given: int = 0, ended: bool = False) -> None:
         self._given += given
         if self._number < self._lanes:
             self._cursor.note(self._key, self._number, given, ended)
@@ -62,7 +65,7 @@ class _Lane:
             yield from items
             self._note(given=1)  # only now, since Accelerate saves its state within a step
             yield last
-        self._note(ended=1)
+        self._note(ended=True)
 
 
 def _from_a_worker(items: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -118,9 +121,10 @@ class TorchDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
             self._passes_in_worker += 1
         else:
             self._cursor.expect_pass()
+        was_finished = self._resumed is not None and self._resumed.left == ()
         self._lane, self._resumed = _Lane(self._cursor, steps, key, self._resumed), None
         # Otherwise nothing changes until a batch is asked for. Accelerate asks only on rank 0.
-        if in_worker() or (caller.is_prepared and not caller.is_stateful):
+        if in_worker() or (caller.is_prepared and (was_finished or not caller.is_stateful)):
             self._lane.begin()
         return _from_a_worker(self._lane.items()) if in_worker() else self._lane.items()
 
@@ -134,12 +138,20 @@ class TorchDataset(torch.utils.data.IterableDataset[dict[str, Any]]):
     def state_dict(self, *, taken: int | None = None) -> dict[str, Any]:
         """As `Loader.state_dict`. A StatefulDataLoader gets the place of each of its workers."""
         if self._lane is not None and (in_worker() or caller_of(self).is_stateful):
-            return self._cursor.states.state(self._lane.position())
+            state = self._cursor.states.state(self._lane.position())
+            return state | {"idle": True} if self._lane.is_idle else state
         return self._cursor.states.state(self._cursor.position(taken))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """As `Loader.load_state_dict`. A StatefulDataLoader's holds only for its next iterator."""
         if in_worker() or caller_of(self).is_stateful:
+            if state.get("idle") and not self._caller().is_idle:
+                raise ValueError(
+                    "the state is from a rank that read nothing, so it has no place: Accelerate "
+                    "reads on rank 0, but save_state has all ranks write one file. Save rank 0's "
+                    "state_dict(), or keep a StatefulDataLoader from accelerator.prepare and give "
+                    "it to register_for_checkpointing"
+                )
             self._resumed = self._cursor.states.position_in(state)
         else:
             self._cursor.load(state)

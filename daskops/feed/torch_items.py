@@ -34,6 +34,7 @@ class Items:
     def __init__(self, feed: Feed, is_causal: bool) -> None:
         self._is_list, self._side, self.is_causal = feed.is_list, feed.side, is_causal
         self.has_offsets = any(fill is None for fill in feed.fills)
+        self.is_packed = is_causal and "position_ids" in feed.lists
         suffixes = ["", "_lengths", "_offsets"][: 2 + self.has_offsets]
         lists = ["values"] if feed.is_list else feed.lists
         self._names = [*(name + suffix for suffix in suffixes for name in lists), *feed.others]
@@ -65,7 +66,7 @@ def _packed(item: WorkerItem) -> tuple[Any, ...]:
         for name, value in item.items()
         if type(value) is torch.Tensor
         and value.is_cpu
-        and value.layout == torch.strided
+        and not (value.is_sparse or value.is_sparse_csr or value.is_nested)
         and not (value.requires_grad or value.is_conj() or value.is_neg())
         and 0 < value.nbytes <= _MOST_COPIED
     }

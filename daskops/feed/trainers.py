@@ -6,6 +6,7 @@ they ask, so their settings are read from there. Nothing of theirs is imported o
 """
 
 import inspect
+import math
 import sys
 import threading
 import weakref
@@ -57,9 +58,16 @@ class Caller:
     dispatches: bool = False
     """Whether it joins an item for each process on rank 0, and cuts that in equal parts."""
     wants_rows: bool = False
-    """Whether a collator of transformers will take each item for one row."""
+    """Whether a collator will take each item for one row."""
+    masking_collator: str = ""
+    """The name of one of transformers' collators that adds an attention mask, if it is used."""
     is_evaluating: bool = False
     """Whether Trainer will drop the rows that Accelerate repeats to fill its last step."""
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether this process reads nothing, since Accelerate sends it rank 0's batches."""
+        return self.dispatches and self.processes > 1 and bool(self.shard and self.shard[0])
 
 
 def in_worker() -> bool:
@@ -105,7 +113,11 @@ def _note_accelerate(caller: Caller, loader: Any, dataset: object) -> None:
         caller.doubt = "Accelerate's split_batches=True may drop rows"
     collator = getattr(loader.collate_fn, "data_collator", loader.collate_fn)
     is_theirs = getattr(collator, "__module__", "").startswith("transformers.")
-    caller.wants_rows = is_theirs and inner is dataset and loader.batch_size is not None
+    # With a batch size of 1, the user's own collator may just hand on a whole batch.
+    least_rows = 1 if is_theirs else 2 if caller.measures_once else math.inf
+    caller.wants_rows = inner is dataset and (loader.batch_size or 0) >= least_rows
+    name = getattr(collator, "__name__", type(collator).__name__)
+    caller.masking_collator = name if is_theirs and "default" not in name.lower() else ""
 
 
 def _note_lightning(caller: Caller, trainer: Any) -> None:

@@ -42,6 +42,11 @@ class FlatArray:
         return pairs if self.stored_dtype.shape else str(self.dtype)
 
     @property
+    def has_scale(self) -> bool:
+        """Whether arrays of its dtype may be of another `kind`."""
+        return bool(self.stored_dtype.shape)
+
+    @property
     def nbytes(self) -> int:
         """In the file."""
         return math.prod(self.shape) * self.stored_dtype.itemsize

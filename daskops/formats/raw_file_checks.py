@@ -2,15 +2,18 @@
 
 import re
 import struct
+from typing import NamedTuple
 
 from daskops.storage.store import OpenFile, Range
 
+WAV, FLAC = "a WAV file", "a FLAC file"
 _WAV = rb"(RIFF|RIFX|RF64|BW64).{4}WAVE"
 # Raw values may begin with anything, so each pattern fixes about four bytes or more.
 _SIGNATURES = {
-    "a WAV file": _WAV + rb"|riff\x2e\x91\xcf\x11",
+    WAV: _WAV,
+    "a Wave64 file": rb"riff\x2e\x91\xcf\x11",
     "an AIFF file": rb"FORM.{4}AIF[FC]",
-    "a FLAC file": rb"fLaC[\0\x80]",
+    FLAC: rb"fLaC[\0\x80]",
     "an Ogg file": rb"OggS\0",
     "an AU file": rb"\.snd\0\0",
     "a CAF file": rb"caff\0\x01",
@@ -65,14 +68,27 @@ def container_kind(handle: OpenFile, suffix: str) -> str | None:
     return kind if re.match(pattern, start) else None
 
 
-def wav_samples(handle: OpenFile) -> Range | None:
+class WavData(NamedTuple):
+    start: int
+    nbytes: int | None
+    """What the header says; None if the recorder streamed, or was stopped before it could say."""
+    is_borne_out: bool
+    """Whether only whole chunks follow so many bytes."""
+
+
+def _is_placeholder(nbytes: int) -> bool:
+    """Recorders that cannot go back write about the most that 31 or 32 bits hold."""
+    return 0x7FFF0000 <= nbytes <= 0x80000000 or 0xFFFFFF00 <= nbytes <= 0xFFFFFFFF
+
+
+def wav_data(handle: OpenFile) -> WavData | None:
     """Where a WAV file's samples are. Tags may come before them and after."""
     size = handle.file.size
     start = handle.read(0, min(size, 12)).tobytes()
     if not re.match(_WAV, start, re.DOTALL):
         return None
     header = struct.Struct(">4sI" if start.startswith(b"RIFX") else "<4sI")
-    position, samples = len(start), None
+    position, data, long_length = len(start), None, 0
     for _ in range(_MOST_CHUNKS):
         if position + header.size > size:
             break
@@ -80,11 +96,23 @@ def wav_samples(handle: OpenFile) -> Range | None:
         if not re.fullmatch(rb"[ -~]{4}", name):
             break
         position += header.size
-        if name == b"data":
-            samples = position, position + length
+        if name == b"ds64" and position + 16 <= size:  # RF64 counts in 64 bits here
+            long_length = int(handle.read(position + 8, 8).view("<u8")[0])
+        if name == b"data" and data is None:
+            length = long_length or length
+            data = WavData(position, length, True)
         position += length
-        if samples and position in (size, size - length % 2):
-            return samples
+        if data and position in (size, size - length % 2):
+            return data
         position += length % 2
-    # A recorder that streamed, was stopped, or passed 4 GiB has not said how many there are.
-    return samples and (samples[0], size)
+    if data is None:
+        return None
+    is_counted = long_length or (data.nbytes and not _is_placeholder(data.nbytes))
+    return WavData(data.start, data.nbytes if is_counted else None, False)
+
+
+def wav_samples(handle: OpenFile) -> Range | None:
+    """For reading them as raw values. A count that has passed 4 GiB has gone round."""
+    if (data := wav_data(handle)) is None:
+        return None
+    return data.start, data.start + (data.nbytes or 0) if data.is_borne_out else handle.file.size

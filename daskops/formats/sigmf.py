@@ -12,9 +12,10 @@ from daskops.columns.errors import naming
 from daskops.formats.flat_array import FlatArray, Segment, whole_count
 from daskops.formats.source import opened
 from daskops.kernels.ndarrays import DType
-from daskops.storage.store import File
+from daskops.storage.store import File, OpenFile, Range
 
 META, DATA, ARCHIVE, COLLECTION = ".sigmf-meta", ".sigmf-data", ".sigmf", ".sigmf-collection"
+SUFFIXES = META, DATA, ARCHIVE
 _DATATYPE = re.compile(r"([cr])(f32|f64|[iu](?:8|16|32))(_le|_be)?")
 
 
@@ -107,45 +108,63 @@ def metadata_path(data_path: str) -> str:
     return posixpath.splitext(data_path)[0] + META
 
 
-def open_recording(meta: File, largest_metadata: int, asked: DType | None) -> FlatArray:
-    """The samples, with a second axis if there are several channels."""
-    with opened(meta) as handle:
-        if meta.size > largest_metadata:
-            raise ValueError(f"it has {meta.size:,} bytes, more than daskops.limits.footer allows")
-        fields, listed = _sections(handle.read(0, meta.size).tobytes())
-        dtype = _stored_dtype(fields.get("core:datatype"), asked)
-        channels = _whole_number(fields, "core:num_channels", 1)
-        trailing = _whole_number(fields, "core:trailing_bytes")
-        captures = _captures(listed, _whole_number(fields, "core:offset"))
-        path = _data_path(meta.path, fields)
-        _require_no_extension(fields.get("core:extensions"))
-    data = meta.store.file_at(path)
-    if data is None:
-        raise FileNotFoundError(
-            errno.ENOENT, f"{meta.label}: its samples, {meta.store.label(path)}, are missing"
-        )
+class Metadata(NamedTuple):
+    data_path: str
+    datatype: str
+    dtype: DType
+    channels: int
+    trailing_bytes: int
+    captures: list[_Capture]
 
-    step = dtype.itemsize * channels
-    segments = [Segment(0, 0)]
+
+def read_metadata(
+    handle: OpenFile, place: Range, path: str, largest: int, asked: DType | None
+) -> Metadata:
+    start, stop = place
+    if stop - start > largest:
+        raise ValueError(f"it has {stop - start:,} bytes, more than daskops.limits.footer allows")
+    fields, listed = _sections(handle.read(start, stop - start).tobytes())
+    metadata = Metadata(
+        dtype=_stored_dtype(fields.get("core:datatype"), asked),
+        datatype=fields["core:datatype"],
+        channels=_whole_number(fields, "core:num_channels", 1),
+        trailing_bytes=_whole_number(fields, "core:trailing_bytes"),
+        captures=_captures(listed, _whole_number(fields, "core:offset")),
+        data_path=_data_path(path, fields),
+    )
+    _require_no_extension(fields.get("core:extensions"))
+    return metadata
+
+
+def samples_in(file: File, place: Range, metadata: Metadata) -> FlatArray:
+    """Those in a range of a file, with a second axis if there are several channels."""
+    _, datatype, dtype, channels, trailing, captures = metadata
+    start, size, step = place[0], place[1] - place[0], dtype.itemsize * channels
+    segments = [Segment(0, start)]
     skipped = 0
     for first_sample, header_bytes in captures:
         if header_bytes:
             skipped += header_bytes
-            segments.append(Segment(first_sample * channels, first_sample * step + skipped))
-    nbytes = data.size - skipped - trailing
+            segments.append(Segment(first_sample * channels, start + first_sample * step + skipped))
+    nbytes = size - skipped - trailing
     starts = [capture.first_sample for capture in captures]
     # Captures that neither begin at 0 nor place a header may be counted in a longer stream.
     least = max(starts) if skipped or 0 in starts else 0
+    if nbytes < least * step:
+        raise ValueError(
+            f"it is cut short: it has {size:,} bytes, and its metadata describes at "
+            f"least {least * step + skipped + trailing:,}"
+        )
+    count = whole_count(nbytes, step, f"{datatype} samples")
+    shape = (count,) if channels == 1 else (count, channels)
+    return FlatArray(file=file, shape=shape, stored_dtype=dtype, segments=tuple(segments))
+
+
+def open_recording(meta: File, largest_metadata: int, asked: DType | None) -> FlatArray:
+    with opened(meta) as handle:
+        metadata = read_metadata(handle, (0, meta.size), meta.path, largest_metadata, asked)
+    if (data := meta.store.file_at(metadata.data_path)) is None:
+        label = meta.store.label(metadata.data_path)
+        raise FileNotFoundError(errno.ENOENT, f"{meta.label}: its samples, {label}, are missing")
     with naming(data.label):
-        if nbytes < least * step:
-            raise ValueError(
-                f"it is cut short: it has {data.size:,} bytes, and its metadata describes at "
-                f"least {least * step + skipped + trailing:,}"
-            )
-        count = whole_count(nbytes, step, f"{fields['core:datatype']} samples")
-    return FlatArray(
-        file=data,
-        shape=(count,) if channels == 1 else (count, channels),
-        stored_dtype=dtype,
-        segments=tuple(segments),
-    )
+        return samples_in(data, (0, data.size), metadata)

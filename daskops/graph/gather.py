@@ -43,6 +43,17 @@ class BlockParts(NamedTuple):
     """Applied once the parts are joined. A function keeps it out of the graph."""
 
 
+def parts_between(offsets: NDArray, start: int, stop: int) -> list[Part]:
+    """Some rows of the blocks that have these edges. No rows are an empty part of the first."""
+    first, last = np.searchsorted(offsets, [start, stop - 1], side="right") - 1
+    parts = []
+    for block in range(first, last + 1):
+        begin, end = offsets[block : block + 2].tolist()
+        rows = slice(max(start - begin, 0), min(stop, end) - begin)
+        parts.append(Part(block, end - begin, None if rows == slice(0, end - begin) else rows))
+    return [part for part in parts if part.size] or [Part(0, int(offsets[1]), slice(0, 0))]
+
+
 def _require_size(part: Part, chunk: Chunk) -> None:
     if (actual := tree.count_rows(chunk)) != part.size:
         raise ValueError(

@@ -4,14 +4,16 @@ import errno
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 
 from daskops import settings
 from daskops.columns.errors import naming
-from daskops.formats import npy_stack, sigmf
+from daskops.formats import audio, npy_stack, sigmf
 from daskops.formats.flat_array import FlatArray, in_native_order, raw_array
 from daskops.formats.npy_header import npy_array
-from daskops.formats.raw_file_checks import container_kind, wav_samples
+from daskops.formats.raw_file_checks import FLAC, WAV, container_kind, wav_samples
+from daskops.formats.sigmf_archive import open_archive
 from daskops.formats.source import opened
 from daskops.io import registry
 from daskops.io.data_files import array_format
@@ -20,6 +22,8 @@ from daskops.kernels.ndarrays import DType
 from daskops.storage.concurrent_requests import overlapped
 from daskops.storage.path_listings import Listing
 from daskops.storage.store import File, OpenFile
+
+StoredArray = FlatArray | audio.Audio
 
 _ARCHIVES = ".npz", ".zip", ".gz", ".zst"
 _MOST_FILES_LOOKED_INTO = 8
@@ -35,7 +39,7 @@ def _suffix(file: File) -> str:
 
 
 def _is_named_as_array(file: File) -> bool:
-    return _suffix(file) in (*NPY.suffixes, sigmf.META, sigmf.DATA)
+    return _suffix(file) in (*NPY.suffixes, *sigmf.SUFFIXES, *audio.SUFFIXES)
 
 
 def _is_named_as_table(file: File) -> bool:
@@ -131,8 +135,6 @@ def _recording_of(data: File, dtype: DType | None, largest_metadata: int) -> Fla
 
 def _require_no_other_format(handle: OpenFile, has_dtype: bool) -> None:
     file = handle.file
-    if _suffix(file) == sigmf.ARCHIVE:
-        raise ValueError("it is a SigMF archive; unpack it first, with tar")
     if _suffix(file) == sigmf.COLLECTION:
         raise ValueError("it is a SigMF collection; name its recordings, or their folder")
     if other := registry.table_format(handle):
@@ -144,33 +146,38 @@ def _require_no_other_format(handle: OpenFile, has_dtype: bool) -> None:
 
 def _described(
     file: File, dtype: DType | None, offset: int, largest_metadata: int
-) -> FlatArray | None:
-    """The array, if the file or its metadata says what it is. None for raw values."""
+) -> Sequence[StoredArray]:
+    """Its arrays, if the file or its metadata says what they are. Raw values have none."""
+    if _suffix(file) == sigmf.ARCHIVE:
+        return open_archive(file, largest_metadata, dtype)
     if _suffix(file) == sigmf.DATA:
-        return _recording_of(file, dtype, largest_metadata)
+        recording = _recording_of(file, dtype, largest_metadata)
+        return [recording] if recording else []
     has_dtype = dtype is not None
     with opened(file) as handle:
         container = container_kind(handle, _suffix(file))
         if registry.is_npy(handle):
-            return npy_array(handle)
+            return [npy_array(handle)]
         _require_no_other_format(handle, has_dtype)
         if _suffix(file) in NPY.suffixes and not has_dtype:
-            return npy_array(handle)  # which says what is wrong with it
+            return [npy_array(handle)]  # which says what is wrong with it
     if has_dtype and offset:
-        return None
+        return []
     recording = _recording_of(file, dtype, largest_metadata)
     # A file of nothing but samples may be read as raw values, whatever its metadata says.
     if recording and not (has_dtype and recording.nbytes == file.size):
-        return recording
+        return [recording]
+    if container in (WAV, FLAC) or (_suffix(file) in audio.SUFFIXES and not has_dtype):
+        return [audio.open_audio(file)]
     if container:
         raise ValueError(
             f"{file.label}: it is {container}, not raw values; decode it first, or pass dtype= "
             "and offset= if plain values follow its header"
         )
-    return None
+    return []
 
 
-def _require_agreement(array: FlatArray, dtype: DType | None, offset: int) -> None:
+def _require_agreement(array: StoredArray, dtype: DType | None, offset: int) -> None:
     with naming(array.file.label):
         if offset:
             raise ValueError("it says itself where its values are; offset= is for raw files")
@@ -194,7 +201,11 @@ def _as_raw(file: File, dtype: DType | None, offset: int) -> FlatArray:
         if dtype is not None:
             return raw_array(file, dtype, offset, stop)
         is_alone = _suffix(file) == sigmf.DATA
-        problem = f"no {sigmf.META} file describes it" if is_alone else "it is not .npy or SigMF"
+        problem = (
+            f"no {sigmf.META} file describes it"
+            if is_alone
+            else "it is not .npy, SigMF, WAV or FLAC"
+        )
         raise ValueError(f"{problem}; for raw values, pass dtype=")
 
 
@@ -218,8 +229,8 @@ def _require_named_alike(raw: File, others: list[File], is_named: bool) -> None:
             )
 
 
-def open_arrays(listings: list[Listing], dtype: DType | None, offset: int) -> list[FlatArray]:
-    """An array for each file, in order. Where both files of a recording are listed, just one."""
+def open_arrays(listings: list[Listing], dtype: DType | None, offset: int) -> list[StoredArray]:
+    """The arrays of each file, in order. Where both files of a recording are listed, just one."""
     listed = list(map(_data_files, listings))
     files = [file for of_listing in listed for file in of_listing]
     width = min(file.store.requests_at_once for file in files)
@@ -238,17 +249,18 @@ def open_arrays(listings: list[Listing], dtype: DType | None, offset: int) -> li
         kinds = named if listing.is_one_file else _one_of_each_kind(its_files)
         company |= {file.path: (kinds, listing.is_one_file) for file in its_files}
 
-    def open_one(file: File) -> FlatArray:
-        array = by_meta.get(_place(file)) or _described(file, dtype, offset, limit)
-        if array is None:
+    def open_one(file: File) -> Sequence[StoredArray]:
+        recording = by_meta.get(_place(file))
+        if not (arrays := [recording] if recording else _described(file, dtype, offset, limit)):
             if dtype is not None:
                 _require_named_alike(file, *company[file.path])
-            return _as_raw(file, dtype, offset)
-        _require_agreement(array, dtype, offset)
-        return array
+            return [_as_raw(file, dtype, offset)]
+        for array in arrays:
+            _require_agreement(array, dtype, offset)
+        return arrays
 
     wanted = [file for file in files if _place(file) in by_meta or _place(file) not in described]
-    return overlapped(open_one, wanted, width)
+    return [array for arrays in overlapped(open_one, wanted, width) for array in arrays]
 
 
 def _holds_table(file: File) -> bool:
@@ -267,6 +279,6 @@ def holds_arrays(listings: list[Listing], raw: bool) -> bool:
     if raw or len(unnamed) < len(files):
         return True
     with opened(files[0]) as handle:
-        if registry.is_npy(handle):
+        if registry.is_npy(handle) or container_kind(handle, "") in (WAV, FLAC):
             return True
     return _recording_of(files[0], None, settings.limits().footer) is not None

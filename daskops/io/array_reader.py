@@ -1,4 +1,4 @@
-"""Read .npy files, SigMF recordings and raw values as one dask array."""
+"""Read .npy files, SigMF recordings, audio and raw values as one dask array."""
 
 import math
 from bisect import bisect_right
@@ -12,7 +12,6 @@ from numpy.typing import DTypeLike
 from daskops import settings
 from daskops.api.arguments import at_least, optional_dtype
 from daskops.api.dask_array import Array
-from daskops.formats.flat_array import FlatArray
 from daskops.graph.array_grids import (
     Box,
     Chunks,
@@ -24,7 +23,7 @@ from daskops.graph.array_grids import (
 from daskops.graph.entries import Entries
 from daskops.graph.partitioning import Partitioning
 from daskops.graph.streams import Mapped
-from daskops.io.array_files import open_arrays
+from daskops.io.array_files import StoredArray, open_arrays
 from daskops.kernels.block_cuts import in_steps
 from daskops.kernels.ndarrays import NDArray
 from daskops.storage.locations import Locations, StorageOptions
@@ -35,7 +34,7 @@ from daskops.utils import printable
 class _BlockReader:
     """Reads boxes of some arrays that are joined along axis 0. Each is contiguous in one file."""
 
-    def __init__(self, arrays: Sequence[FlatArray]) -> None:
+    def __init__(self, arrays: Sequence[StoredArray]) -> None:
         self._arrays = arrays
         self._first_rows = list(accumulate((array.shape[0] for array in arrays[:-1]), initial=0))
 
@@ -52,7 +51,7 @@ class _BlockReader:
         return values.reshape(shape, order="F" if array.is_fortran else "C")
 
 
-def _chunks(arrays: Sequence[FlatArray], blocksize: int) -> Chunks:
+def _chunks(arrays: Sequence[StoredArray], blocksize: int) -> Chunks:
     """Cuts that suit the longest of the arrays give contiguous blocks in the others too."""
     longest = max(arrays, key=lambda array: array.shape)
     if not longest.shape:
@@ -64,7 +63,7 @@ def _chunks(arrays: Sequence[FlatArray], blocksize: int) -> Chunks:
     return tuple(map(in_steps, extents, steps))
 
 
-def _as_dask(arrays: Sequence[FlatArray], blocksize: int) -> da.Array:
+def _as_dask(arrays: Sequence[StoredArray], blocksize: int) -> da.Array:
     """For arrays that are stored in one order."""
     name = f"read-array-{tokenize([array.token for array in arrays], blocksize)}"
     read, chunks, dtype = _BlockReader(arrays), _chunks(arrays, blocksize), arrays[0].dtype
@@ -79,13 +78,13 @@ def _as_dask(arrays: Sequence[FlatArray], blocksize: int) -> da.Array:
     return Array.of(Entries(stream, Partitioning.known(chunks[0], blocksize), dtype, inner))
 
 
-def _require_alike(arrays: Sequence[FlatArray]) -> None:
+def _require_alike(arrays: Sequence[StoredArray]) -> None:
     first = arrays[0]
-    are_pairs = any(array.stored_dtype.shape for array in arrays)
+    have_scales = any(array.has_scale for array in arrays)
     for array in arrays if len(arrays) > 1 else ():
         if not array.shape:
             problem = "it has no axis, so it cannot be joined to other files"
-        elif array.dtype != first.dtype or (are_pairs and array.kind != first.kind):
+        elif array.dtype != first.dtype or (have_scales and array.kind != first.kind):
             problem = f"it holds {array.kind}, but {first.file.label} holds {first.kind}"
         elif array.shape[1:] != first.shape[1:]:
             problem = (
@@ -105,10 +104,10 @@ def read_array(
     blocksize: int | str = "auto",
     storage_options: StorageOptions = None,
 ) -> da.Array:
-    """Read .npy files, SigMF recordings or raw values, lazily, as one dask array.
+    """Read .npy, WAV or FLAC files, SigMF recordings or raw values, lazily, as one dask array.
 
-    Its chunks are known, each is read by its own byte range, and its byte order is the machine's.
-    A pickle is never read. SigMF's complex integers become complex floats, unscaled, and several
+    Its chunks are known, each is read by itself, and its byte order is the machine's. A pickle is
+    never read. Integers are not scaled, SigMF's complex ones become complex floats, and several
     channels become a second axis.
 
     Parameters
@@ -122,7 +121,7 @@ def read_array(
         order of a recording whose datatype lacks one.
     offset
         How many bytes to skip at the start of each raw file. Without it, a file that plainly has a
-        header, as WAV and HDF5 do, is refused.
+        header, as HDF5 does, is refused.
     blocksize
         The largest size of a chunk, in bytes or like ``"32MiB"``.
     storage_options
@@ -141,6 +140,9 @@ def read_array(
     SigMF recordings are joined only if their datatypes agree, apart from byte order. One that
     requires an extension is refused. ``core:sha512`` is not checked, since no task reads a whole
     file.
+
+    WAV and FLAC need ``soundfile``. Such files are joined only if their encodings and their rates
+    agree. 24 bits become int32, and 8 bits in a WAV file are uint8, with silence at 128.
 
     Reductions share one pass unless the array has to be cut along an inner axis. That is so if one
     entry of axis 0 is larger than a block, or a large file is in Fortran order.

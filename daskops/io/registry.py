@@ -5,7 +5,7 @@ import re
 from functools import partial
 
 from daskops import settings
-from daskops.formats import npy_header, sigmf
+from daskops.formats import audio, npy_header, sigmf
 from daskops.formats.format import Format
 from daskops.formats.ipc import messages
 from daskops.formats.ipc.ipc_source import IpcSource
@@ -117,9 +117,10 @@ def require_readable(handle: OpenFile) -> None:
 def require_not_other(handle: OpenFile, wanted: Format | None) -> None:
     """Say what a file is instead, if that is plain to see."""
     format = by_content(handle)
-    is_sigmf = handle.file.path.lower().endswith((sigmf.META, sigmf.DATA))
-    if format is NPY or is_sigmf:
-        what = "one .npy array" if format is NPY else "a SigMF recording"
+    path = handle.file.path.lower()
+    if format is NPY or (format is None and path.endswith((*sigmf.SUFFIXES, *audio.SUFFIXES))):
+        what = "a SigMF recording" if path.endswith(sigmf.SUFFIXES) else "audio"
+        what = "one .npy array" if format is NPY else what
         raise ValueError(f"it is {what}, which has no columns; use read_array")
     if format is None:
         require_readable(handle)

@@ -25,7 +25,7 @@ def has_keys(values: NDArray) -> bool:
     return values.ndim == 1 and is_real and dtype.isnative
 
 
-def _keys(values: NDArray, descending: bool) -> NDArray:
+def keys_of(values: NDArray, descending: bool = False) -> NDArray:
     """Signed integers whose ascending order is the wanted one."""
     bits = as_words(values)
     out = allocate(len(bits), bits.dtype)
@@ -76,7 +76,7 @@ def sort_values(values: NDArray, lengths: NDArray, descending: bool = False) -> 
             partial(_sorted_stably, descending=descending), values, lengths, out, lengths
         )
     if lengths.min(initial=LONGEST_RANKED + 1) <= LONGEST_RANKED:
-        keys = _keys(values, descending)
+        keys = keys_of(values, descending)
         _core.sort_short_rows(keys, as_int64(lengths), as_words(values), out.view(keys.dtype))
     if lengths.max(initial=0) > LONGEST_RANKED:
         function = partial(_sorted_numbers, descending=descending)
@@ -94,7 +94,7 @@ def argsort(block: Ragged, descending: bool) -> Ragged:
     if not has_keys(values):
         function = partial(_order_of_any, descending=descending)
         return block.with_values(by_length(function, values, lengths, out, lengths))
-    keys = _keys(values, descending)
+    keys = keys_of(values, descending)
     _core.argsort_short_rows(keys, as_int64(lengths), out)
     if lengths.max(initial=0) > LONGEST_RANKED:
         by_length(_order_of_keys, keys, lengths, out, lengths, LONGEST_RANKED + 1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from daskops.graph import streams
 from daskops.graph.computation import collect
-from daskops.graph.gather import BlockParts, Gather, Part
+from daskops.graph.gather import BlockParts, Gather, Part, parts_between
 from daskops.graph.partitioning import Partitioning, Repartition
 from daskops.graph.rereading import reread
 from daskops.kernels.ndarrays import NDArray
@@ -87,12 +87,11 @@ def _edges(sources: Sequence[Frame], weights: NDArray, rows: int, blocksize: int
 
 def _parts(offsets: NDArray, start: int, count: int) -> Iterator[Part]:
     """So many rows from `start` on, going round from the last block to the first."""
+    total = int(offsets[-1])
     while count:
-        start %= int(offsets[-1])
-        block = int(np.searchsorted(offsets, start, side="right")) - 1
-        first, size = start - int(offsets[block]), int(offsets[block + 1] - offsets[block])
-        taken = min(count, size - first)
-        yield Part(block, size, None if taken == size else slice(first, first + taken))
+        start %= total
+        taken = min(count, total - start)
+        yield from parts_between(offsets, start, start + taken)
         start, count = start + taken, count - taken
 
 

@@ -1,13 +1,13 @@
 """What ``rows[key]`` and ``table[key]`` mean."""
 
 import operator
-from typing import Any
+from typing import Any, SupportsIndex, TypeGuard
 
 import dask.array as da
 import numpy as np
 
 from daskops.columns.types import holds_numbers
-from daskops.compute import lengths, list_components, selections_and_sorts
+from daskops.compute import channels, lengths, list_components, selections_and_sorts
 from daskops.compute.item_choice import calling, choose_in, choosing_once
 from daskops.compute.list_calls import apply, apply_to_list, require_same_totals
 from daskops.compute.operation import Call, derive, needs_one_level
@@ -20,7 +20,7 @@ from daskops.plan.lazy_column import LazyColumn
 from daskops.relational import permutations
 
 
-def _is_integer(key: object) -> bool:
+def _is_integer(key: object) -> TypeGuard[SupportsIndex]:
     return isinstance(key, int | np.integer) and not isinstance(key, bool)
 
 
@@ -132,7 +132,11 @@ def list_item(frame: Frame, key: object) -> Frame | Entries:
         frame = frame.moved(selections.one_row(frame.partitioning, operator.index(which)))
     else:
         frame = choose_rows(frame, which)
+    if not isinstance(along, slice) and frame.list_type.ragged_rank > 1:
+        frame = frame.with_lists(channels.sublist_at(frame.numbers, int(along)))
+        return list_item(frame, (0 if is_single else slice(None), *inner))
     if not isinstance(along, slice):
+        frame = frame.with_lists(channels.long_enough(frame.numbers, int(along)))
         taken = take_along_axis(_below_first_level(frame, inner), along, None)
         assert isinstance(taken, Entries)
         if not is_single:
@@ -143,7 +147,8 @@ def list_item(frame: Frame, key: object) -> Frame | Entries:
     return list_components.values(frame) if is_single else frame
 
 
-def take_in_table(frame: Frame, indices: object, empty: object) -> Frame:
+def take_in_table(frame: Frame, indices: Any, empty: object, is_subscript: bool = False) -> Frame:
+    """A subscript is one index for all rows, which must each be long enough."""
     positions = None
     if isinstance(indices, Frame):
         frame, positions = _beside(frame, indices, "the indices")
@@ -159,7 +164,10 @@ def take_in_table(frame: Frame, indices: object, empty: object) -> Frame:
                 positions,
             )
         if holds_numbers(column.type) and column.list_type.ragged_rank > 1:
+            if is_subscript:
+                return channels.sublist_at(column, indices)
             raise needs_one_level("taking one index a row")
+        column = channels.long_enough(column, indices) if is_subscript else column
         call, operands = selections_and_sorts.taking_one(column.list_type, indices, empty)
         return derive(call, column, *(operand.cut_as(frame.partitioning) for operand in operands))
 
@@ -181,7 +189,7 @@ def table_item(frame: Frame, key: object) -> Frame:
         )
     frame = choose_rows(frame, which)
     if _is_integer(along):
-        return take_in_table(frame, along, None)
+        return take_in_table(frame, operator.index(along), None, is_subscript=True)
     if not isinstance(along, slice):
         raise IndexError("the ragged axis takes a slice or an integer; see take_along_axis")
     return _sliced(frame, along)

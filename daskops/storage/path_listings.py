@@ -39,7 +39,7 @@ class _Match(NamedTuple):
     """For a folder, its files by relative path."""
 
 
-def _natural(path: str) -> tuple[list[list[Any]], str]:
+def natural_order(path: str) -> tuple[list[list[Any]], str]:
     """Sorts part.2 before part.10."""
     steps = [re.split(r"([0-9]+)", step) for step in path.split("/")]
     return [[int(run) if i % 2 else run for i, run in enumerate(step)] for step in steps], path
@@ -165,7 +165,7 @@ def _committed(match: _Match, standings: dict[str, Standing]) -> Listing:
     listing, store = match.listing, match.listing.store
     by_folder = overlapped(runs_of, match.folders, store.requests_at_once)
     runs = [run for of_folder in by_folder for run in of_folder]
-    runs.sort(key=lambda run: _natural("/".join(store.steps(run[0].path))))
+    runs.sort(key=lambda run: natural_order("/".join(store.steps(run[0].path))))
     declared = dict(item for folder in match.folders for item in standings[folder].declared.items())
     return listing._replace(files=[file for run in runs for file in run], declared=declared)
 

@@ -1,4 +1,4 @@
-"""Show pyarrow some ranges of a file, and other bytes, as one file."""
+"""Show a library some ranges of a file, and other bytes, as one file."""
 
 import io
 from bisect import bisect_right
@@ -12,7 +12,7 @@ Part = Range | bytes
 
 
 class Spliced(io.RawIOBase):
-    """Ranges of a file and other bytes, end to end, as a file that pyarrow can read."""
+    """Ranges of a file and other bytes, end to end, as one file."""
 
     def __init__(self, handle: OpenFile, parts: Sequence[Part]) -> None:
         self._handle = handle
@@ -47,3 +47,13 @@ class Spliced(io.RawIOBase):
                 pieces.append(self._handle.read(part[0] + skip, count).data)
             self._position += count
         return pieces[0] if len(pieces) == 1 else b"".join(pieces)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def buffered(file: Spliced) -> io.BufferedReader:
+    """For a library that reads a few bytes at a time, each of which might be a request."""
+    return io.BufferedReader(file, 2**20)

@@ -250,7 +250,7 @@ def lists(rows):
 @pytest.mark.parametrize(
     ("function", "error", "words"),
     [
-        (np.unique, TypeError, "map_rows"),
+        (np.trim_zeros, TypeError, "map_rows"),
         (np.linalg.det, TypeError, "map_rows"),
         (lambda x: np.gradient(x), TypeError, "map_rows"),
         (lambda x: np.where(x > 0), TypeError, "map_rows"),

@@ -129,6 +129,20 @@ CASES = {
     "take one": (ANY, lambda draw, x: x.take_along_axis(x.lengths // 2, empty=1)),
     "sort": ([*ANY, "uint64"], lambda draw, x: x.sort(descending=draw(st.booleans()))),
     "argsort": ([*ANY, "int32"], lambda draw, x: x.argsort(descending=draw(st.booleans()))),
+    "unique": (ANY, lambda draw, x: vectors(x).unique()),
+    "isin": (ANY, lambda draw, x: vectors(x).isin(vectors(x)[:, 1 :: small(draw)])),
+    "searchsorted": (
+        ANY,
+        lambda draw, x: (
+            vectors(x)[:, ::2]
+            .sort()
+            .searchsorted(vectors(x), draw(st.sampled_from(["left", "right"])))
+        ),
+    ),
+    "fftshift": (
+        ANY,
+        lambda draw, x: draw(st.sampled_from([np.fft.fftshift, np.fft.ifftshift]))(x),
+    ),
     "cumsum": (ANY, lambda draw, x: np.cumsum(x, 1, draw(st.sampled_from([None, x.dtype])))),
     "cumprod": (REAL, lambda draw, x: np.cumprod(x, axis=1)),
     "diff": (ANY, lambda draw, x: np.diff(x, small(draw), axis=1, prepend=x.dtype.type(1))),

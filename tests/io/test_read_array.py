@@ -216,11 +216,11 @@ GOOD = saved(np.zeros((4, 2), "f4"))
         ("b.npy", saved(np.zeros((4, 2))), {}, "it holds float64, but .*a.npy holds float32"),
         ("b.npy", saved(np.zeros(4, "f4")), {}, r"its shape \(4,\) does not continue .*a.npy"),
         ("b.npy", saved(np.float32(1)), {}, "it has no axis"),
-        ("b.bin", bytes(8), {}, "it is not .npy or SigMF; for raw values, pass dtype="),
+        ("b.bin", bytes(8), {}, "it is not .npy, SigMF, WAV or FLAC; for raw values, pass dtype="),
         ("b.bin", bytes(9), {"dtype": "f4"}, "its 9 bytes .* not a whole number of float32"),
         ("b.bin", b"PAR1" * 4, {"dtype": "f4"}, "it is Parquet, not one array; use read_parquet"),
         ("b.npz", b"PK\x03\x04", {"dtype": "f4"}, "it is an archive"),
-        ("b.sigmf", bytes(8), {}, "it is a SigMF archive"),
+        ("b.sigmf", bytes(8), {}, "it is cut short, compressed, or not a tar"),
         ("b.sigmf-meta", b'{"global": {', {}, "it is not JSON"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -274,7 +274,6 @@ def as_tar(sink):
 
 
 CONTAINERS = {
-    "WAV": as_wav,
     "tar": as_tar,
     "npz": lambda sink: np.savez(sink, SAMPLES),
     "pickle": lambda sink: pickle.dump(SAMPLES, sink),
@@ -284,7 +283,7 @@ CONTAINERS = {
     "Zstandard": lambda sink: sink.write(pa.compress(SAMPLES, "zstd")),
     "LZ4": lambda sink: sink.write(pa.compress(SAMPLES, "lz4")),
     "HDF5": lambda sink: sink.write(b"\x89HDF\r\n\x1a\n" + bytes(88)),
-    "FLAC": lambda sink: sink.write(b"fLaC\0\0\0\x22" + bytes(34)),
+    "Ogg": lambda sink: sink.write(b"OggS\0" + bytes(37)),
 }
 
 

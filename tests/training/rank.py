@@ -91,6 +91,31 @@ def accelerate_resumed_statefully(workers):
     return [seen + epoch_of(after), epoch_of(after)]
 
 
+def accelerate_resumed_from_rank_1():
+    before, after = (
+        accelerator(use_stateful_dataloader=True).prepare(plain(loader())) for _ in range(2)
+    )
+    epoch_of(islice(before, 2))
+    state = [before.state_dict()]
+    torch.distributed.broadcast_object_list(state, 1)
+    after.load_state_dict(state[0])
+    iter(after.base_dataloader)
+
+
+def accelerate_registered():
+    before, after = (plain(loader(), StatefulDataLoader) for _ in range(2))
+    saver, resumer = accelerator(), accelerator()
+    saver.register_for_checkpointing(before)
+    seen = epoch_of(islice(before, 2))
+    saver.save_state("registered")
+    saver.wait_for_everyone()
+    resumer.register_for_checkpointing(after)
+    resumer.load_state("registered")
+    epochs = [seen + epoch_of(after)]
+    after.dataset.set_epoch(1)
+    return [*epochs, epoch_of(after)]
+
+
 def accelerated_packed_lines():
     rows = do.table({"input_ids": [[1, 2, 3], [4, 5]] * 4})
     lines = do.pack(rows, 5, split=False, positions="position_ids")
@@ -189,9 +214,13 @@ WHOLE = {
     "accelerate, resumed by count": accelerate_resumed_by_count,
     "accelerate, stateful": partial(accelerate_resumed_statefully, 0),
     "accelerate, stateful workers": partial(accelerate_resumed_statefully, 2),
+    "accelerate, registered": accelerate_registered,
     "trainer": lambda: trained(loader),
     "trainer, workers": lambda: trained(partial(loader, bucket=True), dataloader_num_workers=2),
     "trainer, whole batches": lambda: trained(loader, **FIRST),
+    "trainer, own collator": lambda: trained(
+        loader, collator=lambda rows: transformers.default_data_collator(rows)
+    ),
     "trainer, own loader": lambda: trained(BUDGET, OwnLoader),
     "trainer, resumed": lambda: trained(loader, stop=4),
     "lightning": lambda: fitted(loader),
@@ -225,6 +254,7 @@ OTHERS = {
     "dropped": lambda: accelerated(loader(rows=45, drop_last=True)),
     "packed": accelerated_packed_lines,
     "evaluated": evaluated,
+    "idle": accelerate_resumed_from_rank_1,
 }
 
 

@@ -3,7 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from transformers import LlamaConfig, LlamaForCausalLM
+from transformers import (
+    DataCollatorWithPadding,
+    LlamaConfig,
+    LlamaForCausalLM,
+    Trainer,
+    TrainingArguments,
+)
 
 import daskops as do
 
@@ -46,6 +52,14 @@ def test_the_loss_is_that_of_the_documents_one_by_one(attention, has_labels, is_
     ]
     items = do.Loader(rows, 3, **options).to_torch(causal_lm=True)
     assert summed_loss(model, items) == pytest.approx(summed_loss(model, alone), rel=1e-5)
+
+
+def test_a_collator_that_would_join_documents_is_refused(tmp_path):
+    lines = do.pack(do.table({"input_ids": IDS}), 24, split=False, positions="position_ids")
+    dataset = do.Loader(lines, 3).to_torch(causal_lm=True)
+    arguments = TrainingArguments(tmp_path, use_cpu=True)
+    with pytest.raises(ValueError, match="DataCollatorWithPadding would let packed documents"):
+        Trainer(tiny_model(), arguments, DataCollatorWithPadding(None), dataset).train()
 
 
 def test_columns_that_do_not_fit_are_refused():

@@ -76,5 +76,9 @@ def test_the_ways_round_a_last_step_that_is_not_full(results):
     assert results["evaluated"] == (list(range(45)),) * 2
 
 
+def test_the_state_of_a_rank_that_read_nothing_is_refused(results):
+    assert "a rank that read nothing" in results["idle"][0]
+
+
 def test_packed_documents_stay_apart_under_accelerate(results):
     assert results["packed"] == (True, True)

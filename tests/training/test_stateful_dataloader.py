@@ -4,6 +4,7 @@ import pickle
 import time
 from itertools import chain, islice
 
+import accelerate
 import pytest
 import torch
 from torchdata.stateful_dataloader import StatefulDataLoader
@@ -84,3 +85,28 @@ def test_one_ranks_state_loads_on_another_number_of_ranks(workers, before, after
     rest = list(map(rows_of_items, new))
     assert len(set(map(len, rest))) == 1
     assert sorted(chain(*seen, *chain(*rest))) == list(range(121))
+
+
+def prepared(is_stateful=True, **options):
+    config = accelerate.DataLoaderConfiguration(use_stateful_dataloader=is_stateful)
+    items = torch.utils.data.DataLoader(new_loader().to_torch(), batch_size=None, **options)
+    return accelerate.Accelerator(cpu=True, dataloader_config=config).prepare(items)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_accelerate_goes_on_from_an_epochs_last_step(workers):
+    whole, before, after = (prepared(num_workers=workers) for _ in range(3))
+    epochs = [rows_of_items(whole) for _ in range(4)]
+    list(before)
+    for _ in before:
+        state = saved(before)
+    after.load_state_dict(state)
+    assert list(filter(None, (rows_of_items(after) for _ in range(3))))[:2] == epochs[2:]
+
+
+def test_accelerate_goes_on_after_skipping_batches():
+    whole, items = prepared(False), prepared(False)
+    epochs = [rows_of_items(whole) for _ in range(3)]
+    items.set_epoch(1)
+    assert rows_of_items(accelerate.skip_first_batches(items, 2)) == epochs[1][2:]
+    assert rows_of_items(items) == epochs[2]
