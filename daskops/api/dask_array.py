@@ -16,7 +16,12 @@ import numpy as np
 from dask import is_dask_collection
 
 from daskops.api.collection_base import PUBLIC_CLASSES
-from daskops.compute.array_steps import index_entries, map_entries, reduce_entries
+from daskops.compute.array_steps import (
+    index_entries,
+    map_entries,
+    reduce_entries,
+    transform_entries,
+)
 from daskops.compute.list_elementwise import cast
 from daskops.graph import streams
 from daskops.graph.cluster import check_environment
@@ -39,6 +44,7 @@ _ELEMENTWISE: dict[Any, tuple[int, int]] = {
 }
 _ELEMENTWISE |= dict.fromkeys([np.real, np.imag, np.nan_to_num, np.sinc], (1, 1))
 _ELEMENTWISE |= dict.fromkeys([np.angle, np.round, np.around], (1, 2))
+_TRANSFORMS = {np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft}
 _WRITING = {"out", "where", "copy"}
 _REDUCTIONS = {getattr(np, name): name for name, how in REDUCTIONS.items() if how.combine}
 _REDUCTIONS |= {np.amin: "min", np.amax: "max"}
@@ -237,6 +243,11 @@ class Array(MeasuredArray):
         if result is NotImplemented and function in _REDUCTIONS and args and args[0] is self:
             bound = inspect.signature(function).bind(*args, **options).arguments
             result = self._reduced(_REDUCTIONS[function], bound)
+        elif result is NotImplemented and function in _TRANSFORMS and args and args[0] is self:
+            entries = self.entries and transform_entries(
+                function, self.entries, *args[1:], **options
+            )
+            result = NotImplemented if entries is None else Array.of(entries)
         elif result is NotImplemented and count <= len(args) <= most:
             result = self._with_options(function, args[:count], args[count:], options)
         if result is NotImplemented:

@@ -69,7 +69,7 @@ def segments(values: ArrayLike, mask: ArrayLike, *, min_length: int = 1, max_gap
     """A row for each run of true in a flat mask, such as each burst of a capture.
 
     The table has ``start``, the run's position as int64, and ``values``, a list. A run may cross
-    any number of chunks. The mask is computed now, to find the runs, and again with the result.
+    any number of chunks. The mask is computed now, to find the runs.
 
     Parameters
     ----------

@@ -23,6 +23,7 @@ from daskops.graph.alignment import check_size, common_partitioning
 from daskops.graph.entries import Entries, entries_of, own_entries
 from daskops.graph.partitioning import Partitioning
 from daskops.graph.streams import Mapped, Stream
+from daskops.kernels.memory import allocate
 from daskops.kernels.ndarrays import NDArray
 from daskops.kernels.reductions import REDUCTIONS
 
@@ -30,6 +31,7 @@ from daskops.kernels.reductions import REDUCTIONS
 _MOST_SUMMARY_VALUES = 2**22
 # One that skips NaN takes each of those entries by itself.
 _MOST_LANES_WITH_NAN = 256
+_BATCH_BYTES = 2**17
 _SCALARS = bool | int | float | complex | str | bytes | np.generic | None
 
 
@@ -133,6 +135,32 @@ def map_entries(
     if not cut:
         return Entries.whole(stream, result.dtype, result.shape)
     return Entries(stream, lined[0].partitioning, result.dtype, result.shape[1:])
+
+
+def _in_batches(block: NDArray, function: Callable[[NDArray], NDArray]) -> NDArray:
+    """So that NumPy's temporaries stay in the processor's cache, and take no new pages."""
+    step = max(_BATCH_BYTES // max(block[:1].nbytes, 1), 1)
+    first = function(block[:step])
+    out = allocate((len(block), *first.shape[1:]), first.dtype)
+    out[:step] = first
+    for start in range(step, len(block), step):
+        out[start : start + step] = function(block[start : start + step])
+    return out
+
+
+def transform_entries(
+    function: Callable[..., NDArray],
+    a: Entries,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: object = None,
+) -> Entries | None:
+    """A Fourier transform along an inner axis."""
+    if out is not None or a.ndim < 2 or axis in (0, -a.ndim):
+        return None
+    transform = partial(_in_batches, function=partial(function, n=n, axis=axis, norm=norm))
+    return map_entries(function.__name__, transform, a)
 
 
 def argument_of(entries: Entries) -> Stream | None:

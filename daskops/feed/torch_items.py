@@ -4,6 +4,7 @@ from collections import Counter
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
+import cramjam
 import numpy as np
 import torch
 
@@ -60,9 +61,15 @@ class WorkerItem(dict[str, Any]):
     """An item whose small tensors cross to the worker's parent in one message, as a plain dict."""
 
 
+def _compressed(tensor: torch.Tensor) -> bytes:
+    """Most of a padded batch is padding, which LZ4 takes out sooner than a pipe carries it."""
+    data = tensor.contiguous().view(-1).view(torch.uint8).numpy()
+    return bytes(cramjam.lz4.compress_block(data, store_size=False, mode="fast", acceleration=64))
+
+
 def _packed(item: WorkerItem) -> tuple[Any, ...]:
     small = {
-        name: (value.contiguous().view(-1).view(torch.uint8).numpy(), value.dtype, value.shape)
+        name: (_compressed(value), value.dtype, value.shape)
         for name, value in item.items()
         if type(value) is torch.Tensor
         and value.is_cpu
@@ -75,7 +82,9 @@ def _packed(item: WorkerItem) -> tuple[Any, ...]:
 
 def _unpacked(item: dict[str, Any], small: dict[str, Any]) -> dict[str, Any]:
     for name, (data, dtype, shape) in small.items():
-        item[name] = torch.from_numpy(data).view(dtype).view(shape)
+        flat = np.empty(shape.numel() * dtype.itemsize, np.uint8)
+        cramjam.lz4.decompress_block_into(data, flat, output_len=len(flat))
+        item[name] = torch.from_numpy(flat).view(dtype).view(shape)
     return item
 
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from daskops.kernels.block_cuts import cut_rows
-from daskops.kernels.memory import allocate
+from daskops.kernels.memory import allocate, filled
 from daskops.kernels.ndarrays import NDArray, entry_size
 from daskops.kernels.runs import copy_runs, gather_runs, offsets_of
 
@@ -49,3 +49,31 @@ def by_length(
                 place[...] = function(dense).reshape(place.shape)
             copy_runs(results, there[:-1], out, new_starts[batch], new)
     return out
+
+
+def by_padded_length(
+    function: Callable[[NDArray], NDArray],
+    values: NDArray,
+    lengths: NDArray,
+    out: NDArray,
+    shortest: int,
+    padding: NDArray,
+) -> None:
+    """`by_length` for a function that leaves padding at a row's end, and keeps its length.
+
+    Long rows seldom share a length. Rounded up by an eighth at most, they take far fewer calls.
+    """
+    rows = np.flatnonzero(lengths >= shortest)
+    starts, counts = offsets_of(lengths)[rows], lengths[rows]
+    step = 1 << np.maximum(np.frexp(counts)[1].astype(np.int64) - 4, 0)
+    widths = -(-counts // step) * step
+    for width in np.unique(widths).tolist():
+        group, most = (
+            np.flatnonzero(widths == width),
+            max(_BATCH_BYTES // values.itemsize // width, 1),
+        )
+        for batch in np.split(group, range(most, len(group), most)):
+            dense, places = filled(len(batch) * width, padding), np.arange(len(batch)) * width
+            copy_runs(values, starts[batch], dense, places, counts[batch])
+            result = function(dense.reshape(-1, width)).reshape(-1)
+            copy_runs(result, places, out, starts[batch], counts[batch])

@@ -6,7 +6,7 @@ Every dtype is compared by integer keys, in which zeros of either sign are equal
 import numpy as np
 
 from daskops import _core
-from daskops.kernels.memory import allocate
+from daskops.kernels.memory import allocate, copied
 from daskops.kernels.ndarrays import NDArray, as_bytes, as_int64, is_standard_number, row_of
 from daskops.kernels.ragged import Ragged
 from daskops.kernels.runs import keep_marked, offsets_of, repeat
@@ -20,11 +20,18 @@ def _present(block: Ragged) -> tuple[NDArray, NDArray]:
     return keep_marked(block.values, block.lengths, repeat(~block.is_null, block.lengths))
 
 
+def _fits_32_bits(integers: NDArray) -> bool:
+    return int(integers.max(initial=0)) < 2**31 and int(integers.min(initial=0)) >= -(2**31)
+
+
 def _comparable(*arrays: NDArray) -> list[NDArray]:
     """In one dtype. NumPy would round int64 with uint64, so those become their two halves."""
     arrays = tuple(a if is_standard_number(a.dtype) else a.astype(np.float32) for a in arrays)
     dtype = np.result_type(*arrays)
-    if dtype.kind == "f" and all(array.dtype.kind in "iu" for array in arrays):
+    are_integers = all(array.dtype.kind in "iu" for array in arrays)
+    if are_integers and dtype.itemsize == 8 and all(map(_fits_32_bits, arrays)):
+        return [copied(array, np.int32) for array in arrays]  # they are sorted twice as fast
+    if are_integers and dtype.kind == "f":
         wide = (array.astype(f"{array.dtype.kind}8") for array in arrays)
         return [(array >> 32) + 1j * (array & 0xFFFFFFFF) for array in wide]
     return [array.astype(dtype, copy=False) for array in arrays]
@@ -58,7 +65,9 @@ def unique(block: Ragged) -> Ragged:
     if _can_be_nan(ordered) and (is_nan := np.isnan(ordered)).any():
         is_new &= ~is_nan | _with_previous(np.not_equal, is_nan, lengths, True)
     distinct, counts = keep_marked(ordered, lengths, is_new)
-    return Ragged(distinct.astype(values.dtype, copy=False), counts)
+    return Ragged(
+        distinct if distinct.dtype == values.dtype else copied(distinct, values.dtype), counts
+    )
 
 
 def isin(block: Ragged, other: Ragged) -> Ragged:

@@ -6,9 +6,10 @@ import numpy as np
 
 from daskops import _core
 from daskops._core import LONGEST_RANKED
-from daskops.kernels.length_groups import by_length
+from daskops.kernels.length_groups import by_length, by_padded_length
 from daskops.kernels.memory import allocate
 from daskops.kernels.ndarrays import (
+    DType,
     NDArray,
     as_int64,
     as_words,
@@ -62,11 +63,20 @@ def _sorted_stably(dense: NDArray, descending: bool) -> NDArray:
 def _sorted_numbers(dense: NDArray, descending: bool) -> NDArray:
     """Only the signs of zeros could show that NumPy's quick sort is not stable."""
     if dense.dtype.kind == "f":
-        has_negative_zero = as_words(dense).min() == -(2 ** (8 * dense.itemsize - 1))
-        if has_negative_zero or (descending and np.isnan(dense).any()):
+        if as_words(dense).min() == -(2 ** (8 * dense.itemsize - 1)):
             return _sorted_stably(dense, descending)
+        if descending:  # so that NaN stays last
+            np.negative(dense, out=dense, where=dense == dense).sort(axis=1)
+            return np.negative(dense, out=dense, where=dense == dense)
     dense.sort(axis=1)
     return dense[:, ::-1] if descending else dense
+
+
+def _last(dtype: DType, descending: bool) -> NDArray:
+    """A value that no other comes after."""
+    if dtype.kind in "iu":
+        return np.array(np.iinfo(dtype).min if descending else np.iinfo(dtype).max, dtype)
+    return np.array(np.nan if dtype.kind == "f" else not descending, dtype)
 
 
 def sort_values(values: NDArray, lengths: NDArray, descending: bool = False) -> NDArray:
@@ -80,7 +90,8 @@ def sort_values(values: NDArray, lengths: NDArray, descending: bool = False) -> 
         _core.sort_short_rows(keys, as_int64(lengths), as_words(values), out.view(keys.dtype))
     if lengths.max(initial=0) > LONGEST_RANKED:
         function = partial(_sorted_numbers, descending=descending)
-        by_length(function, values, lengths, out, lengths, LONGEST_RANKED + 1)
+        last = _last(values.dtype, descending)
+        by_padded_length(function, values, lengths, out, LONGEST_RANKED + 1, last)
     return out
 
 

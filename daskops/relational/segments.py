@@ -2,9 +2,11 @@
 
 A first pass finds each block's runs. Only its first and its last can go on in other blocks, so the
 client gets those two and a count of the rest, and joins them. A second pass finds the inner runs
-again and takes the values, which then move to the block in which their segment starts.
+again and takes the values, which then move to the block in which their segment starts. Where runs
+are few the client gets them all, and the second pass needs no mask.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -31,6 +33,7 @@ from daskops.plan.lazy_column import Blocks, LazyColumn
 from daskops.plan.values_per_block import ValueCounts
 
 _ROW_BYTES = 16  # a start and a length
+_MOST_RUNS_ON_THE_CLIENT = 2**16
 Span = tuple[int, int]
 
 
@@ -60,21 +63,22 @@ def _inner(runs: NDArray, min_length: int) -> NDArray:
 
 class _Survey(NamedTuple):
     outer: list[Span]
-    """The first run and the last, or the only one."""
+    """The runs that the client gets: the first and the last, and the others if they are few."""
     rows: int
     values: int
     longest: Span
 
 
-def _survey(place: Span, mask: NDArray, rule: _Rule) -> _Survey:
+def _survey(place: Span, mask: NDArray, rule: _Rule, few: int) -> _Survey:
     first, size = place
     check_size(len(mask), size, "the mask")
     runs = _runs(mask, rule.max_gap) + first
     inner = _inner(runs, rule.min_length)
-    lengths = inner[:, 1] - inner[:, 0]
-    longest = inner[lengths.argmax()].tolist() if len(inner) else (0, 0)
     outer = runs[:: max(len(runs) - 1, 1)].tolist()
-    return _Survey(outer, len(inner), int(lengths.sum()), longest)
+    if len(inner) <= few:
+        return _Survey([*outer[:1], *inner.tolist(), *outer[1:]], 0, 0, (0, 0))
+    lengths = inner[:, 1] - inner[:, 0]
+    return _Survey(outer, len(inner), int(lengths.sum()), inner[lengths.argmax()].tolist())
 
 
 def _outer_segments(surveys: Sequence[_Survey], rule: _Rule) -> list[Span]:
@@ -99,15 +103,17 @@ class _Share:
     """All their values, in later blocks too."""
     held: int
     """Its values that are in any segment."""
+    has_inner: bool
+    """Whether it has segments that the client does not know."""
     outer: list[Span] = field(default_factory=list)
     """The outer segments that it has a part of."""
 
 
-def _shares(surveys: Sequence[_Survey], outer: Sequence[Span], offsets: NDArray) -> list[_Share]:
-    places = pairwise(offsets.tolist())
-    shares = [_Share(*at, s.rows, s.values, s.values) for at, s in zip(places, surveys)]
+def _shares(surveys: Sequence[_Survey], outer: Sequence[Span], offsets: list[int]) -> list[_Share]:
+    places = pairwise(offsets)
+    shares = [_Share(*at, s.rows, s.values, s.values, s.rows > 0) for at, s in zip(places, surveys)]
     for start, stop in outer:
-        first, last = np.searchsorted(offsets, [start, stop - 1], side="right") - 1
+        first, last = (bisect_right(offsets, position) - 1 for position in (start, stop - 1))
         shares[first].rows += 1
         shares[first].values += stop - start
         for share in shares[first : last + 1]:
@@ -116,12 +122,13 @@ def _shares(surveys: Sequence[_Survey], outer: Sequence[Span], offsets: NDArray)
     return shares
 
 
-def _cut_out(share: _Share, values: NDArray, mask: NDArray, rule: _Rule) -> Bundle:
+def _cut_out(share: _Share, values: NDArray, *mask: NDArray, rule: _Rule) -> Bundle:
     """The spans that start in a block, and its values that are in any."""
     check_size(len(values), share.stop - share.first, "values")
-    inner = _inner(_runs(mask, rule.max_gap), rule.min_length) + share.first
-    outer = np.array(share.outer, np.int64).reshape(-1, 2)
-    spans = np.insert(inner, np.searchsorted(inner[:, 0], outer[:, 0]), outer, axis=0)
+    spans = np.array(share.outer, np.int64).reshape(-1, 2)
+    if share.has_inner:
+        inner = _inner(_runs(mask[0], rule.max_gap), rule.min_length) + share.first
+        spans = np.insert(inner, np.searchsorted(inner[:, 0], spans[:, 0]), spans, axis=0)
     starts, stops = (np.clip(spans, share.first, share.stop) - share.first).T
     held = gather_runs(as_numpy(values), starts, stops - starts)
     if len(held) != share.held:
@@ -166,15 +173,16 @@ def segments(values: Dense, mask: Dense, min_length: int, max_gap: int, blocksiz
     rule, entry = _Rule(min_length, max_gap), NumpyType(values.dtype, entries_of(values).inner)
     sizes = _common_sizes(values, mask, max(blocksize // max(entry.value_bytes, 1), 1))
     signal, marks = (cut_array(array, sizes, "", "") for array in (values, mask))
-    offsets = offsets_of(sizes)
-    places = list(zip(offsets.tolist(), sizes))
-    surveys = collect(streams.apply("find-runs", _survey, marks, each=places, rule=rule))
+    offsets = offsets_of(sizes).tolist()
+    places, few = list(zip(offsets, sizes)), _MOST_RUNS_ON_THE_CLIENT // len(sizes)
+    surveys = collect(streams.apply("find-runs", _survey, marks, each=places, rule=rule, few=few))
     outer = _outer_segments(surveys, rule)
     start, stop = max([*outer, *(s.longest for s in surveys)], key=lambda s: s[1] - s[0])
     require_within_limit(f"the segment that starts at {start}", (stop - start) * entry.value_bytes)
 
     shares = _shares(surveys, outer, offsets)
-    pieces = streams.apply("cut-segments", _cut_out, signal, marks, each=shares, rule=rule)
+    inputs = (signal, marks) if any(share.has_inner for share in shares) else (signal,)
+    pieces = streams.apply("cut-segments", _cut_out, *inputs, each=shares, rule=rule)
     needed = [block for block, share in enumerate(shares) if share.held] or [0]
     chosen = some_blocks(pieces, needed)
     assert chosen is not None

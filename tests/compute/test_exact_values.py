@@ -120,7 +120,7 @@ def test_equal_totals_do_not_hide_other_lengths(use):
 
 @pytest.mark.parametrize("function", [np.unique, np.ptp, np.nancumsum, np.gradient])
 def test_numpys_functions_are_not_sent_to_the_flat_values(function):
-    with pytest.raises(TypeError, match=r"map_rows|map_blocks") as caught:
+    with pytest.raises(TypeError, match=r"map_rows|map_blocks|within each row") as caught:
         function(two_rows(), axis=1)
     assert ".values" not in str(caught.value)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import daskops as do
+from daskops.relational import segments
 
 
 def chunked(array, random, path):
@@ -59,7 +60,8 @@ def check(seed, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(80))
-def test_any_chunks(seed, tmp_path):
+def test_any_chunks(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(segments, "_MOST_RUNS_ON_THE_CLIENT", [0, 0, 0, 30, 1000][seed % 5])
     check(seed, tmp_path)
 
 
@@ -92,6 +94,23 @@ def test_a_threshold_from_the_signal_itself_and_a_write(tmp_path):
     bursts = do.read_table(tmp_path / "bursts")
     assert bursts["start"].compute().tolist() == list(range(3, 200, 5))
     assert [row.tolist() for row in bursts["values"].to_list()] == [[3 + 4j, 5j]] * 40
+
+
+def test_more_runs_than_the_client_holds():
+    position = da.arange(400_000, chunks=100_001)
+    table = do.segments(position, position % 3 > 0)
+    assert np.array_equal(table["start"].compute(), np.arange(1, 400_000, 3))
+    assert np.array_equal(table["values"].sum(axis=1).compute(), np.arange(3, 800_000, 6))
+
+
+@pytest.mark.parametrize("function", [np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft])
+@pytest.mark.parametrize("options", [{}, {"n": 9, "norm": "ortho"}, {"axis": 1}, {"axis": 0}])
+def test_transforms_of_frames(function, options):
+    signal = np.random.default_rng(0).normal(size=(9000, 2)).astype("f4")
+    frames = do.frame(signal, 16, 3)
+    found, expected = function(frames, **options), function(frames.compute(), **options)
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_allclose(found.compute(), expected, atol=1e-5)
 
 
 def test_bad_arguments():
