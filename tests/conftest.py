@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import fsspec
@@ -16,6 +17,7 @@ os.environ |= {
     "AWS_SECRET_ACCESS_KEY": "dummy-secret",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell mutes it for a background job
 fsspec.register_implementation("arrowdisk", ArrowDisk, clobber=True)
 
 

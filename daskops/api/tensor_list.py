@@ -293,7 +293,11 @@ class TensorList(LazyFrame, NDArrayOperatorsMixin, holds="list"):
         >>> do.tensor_list([[3, 1], [2]]).isin(do.tensor_list([[1, 2, 9], []])).to_list()
         [array([False,  True]), array([False])]
         """
-        return TensorList(row_sets.on_sets(row_sets.ISIN, self._frame, rows_of(other, "isin")))
+        if not isinstance(other, TensorList):
+            raise TypeError(
+                "isin takes a TensorList; for one set of values, use np.isin(rows, values)"
+            )
+        return TensorList(row_sets.on_sets(row_sets.ISIN, self._frame, other._frame))
 
     def searchsorted(
         self, other: "TensorList", side: Literal["left", "right"] = "left"

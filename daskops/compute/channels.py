@@ -27,11 +27,13 @@ def _long_enough(lists: List, index: int) -> List:
     is_short = lists.lengths < (index + 1 if index >= 0 else -index)
     if (is_short := is_short & ~tree.null_mask(lists)).any():
         row = int(is_short.argmax())
+        length = lists.lengths[row]
+        advice = "" if length else ", or give take_along_axis empty="
         raise IndexError(
-            f"index {index} is outside {lists.origin.name_row(row)}, of length "
-            f"{lists.lengths[row]}; choose the rows that are long enough first"
+            f"index {index} is outside {lists.origin.name_row(row)}, of length {length}; choose "
+            f"the rows that are long enough first{advice}"
         )
-    return lists
+    return tree.resize_null_lists(lists, 0)  # or one of a fixed length would give a zero
 
 
 def long_enough(column: LazyColumn, index: int) -> LazyColumn:
@@ -41,7 +43,8 @@ def long_enough(column: LazyColumn, index: int) -> LazyColumn:
 
 
 def _sublist(lists: List, index: int) -> Column:
-    offsets, is_null = offsets_of(_long_enough(lists, index).lengths), tree.null_mask(lists)
+    lists = _long_enough(lists, index)
+    offsets, is_null = offsets_of(lists.lengths), tree.null_mask(lists)
     positions = (offsets[:-1] if index >= 0 else offsets[1:])[~is_null] + index
     taken = tree.take(lists.child, positions)
     return replace(tree.with_gaps(taken, is_null) if is_null.any() else taken, origin=lists.origin)

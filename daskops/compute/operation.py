@@ -119,7 +119,8 @@ def needs_one_level(what: str) -> TypeError:
     return TypeError(
         f"{what} takes lists that are ragged at one level; apply it to rows.values, which has a "
         "level fewer, and put the result back with rows.with_values(). If the inner lists are "
-        'equally long, read them with column_options={name: {"ragged_rank": 1}}'
+        'equally long, read them with column_options={name: {"ragged_rank": 1}}. If they are '
+        "channels, np.swapaxes(rows, 1, 2) puts them last"
     )
 
 

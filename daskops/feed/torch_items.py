@@ -64,7 +64,9 @@ class WorkerItem(dict[str, Any]):
 def _compressed(tensor: torch.Tensor) -> bytes:
     """Most of a padded batch is padding, which LZ4 takes out sooner than a pipe carries it."""
     data = tensor.contiguous().view(-1).view(torch.uint8).numpy()
-    return bytes(cramjam.lz4.compress_block(data, store_size=False, mode="fast", acceleration=64))
+    return bytes(
+        cramjam.lz4.compress_block(data.data, store_size=False, mode="fast", acceleration=64)
+    )
 
 
 def _packed(item: WorkerItem) -> tuple[Any, ...]:
@@ -83,7 +85,7 @@ def _packed(item: WorkerItem) -> tuple[Any, ...]:
 def _unpacked(item: dict[str, Any], small: dict[str, Any]) -> dict[str, Any]:
     for name, (data, dtype, shape) in small.items():
         flat = np.empty(shape.numel() * dtype.itemsize, np.uint8)
-        cramjam.lz4.decompress_block_into(data, flat, output_len=len(flat))
+        cramjam.lz4.decompress_block_into(data, flat.data, output_len=len(flat))
         item[name] = torch.from_numpy(flat).view(dtype).view(shape)
     return item
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from daskops.formats.raw_file_checks import wav_data
+from daskops.formats.raw_file_checks import after_id3_tag, wav_data
 from daskops.formats.source import opened
 from daskops.kernels.memory import allocate
 from daskops.kernels.ndarrays import DType, NDArray, Shape
@@ -60,7 +60,7 @@ def _decoder(handle: OpenFile, parts: Sequence[Part]) -> Iterator[Any]:
             yield sound
     except soundfile.LibsndfileError as error:
         raise ValueError(
-            f"it is cut short, damaged, or not WAV or FLAC ({error.error_string})"
+            f"it is cut short, damaged, or of an unknown kind ({error.error_string})"
         ) from None
     finally:
         if file.error is not None:
@@ -109,9 +109,9 @@ class Audio:
 
 def _parts(handle: OpenFile) -> tuple[Part, ...]:
     """libsndfile goes by the lesser of a WAV file's size and its header's, and says nothing."""
-    size = handle.file.size
-    if (data := wav_data(handle)) is None:
-        return ((0, size),)
+    origin, size = after_id3_tag(handle), handle.file.size
+    if (data := wav_data(handle, origin)) is None:
+        return ((origin, size),)
     there = size - data.start
     if data.nbytes is not None and data.nbytes > there:
         raise ValueError(
@@ -122,15 +122,17 @@ def _parts(handle: OpenFile) -> tuple[Part, ...]:
             f"it has more samples than its header can count; pass dtype= and offset={data.start}"
         )
     if data.nbytes is None:
-        return (0, data.start - 4), b"\xff" * 4, (data.start, size)
-    return ((0, size),)
+        return (origin, data.start - 4), b"\xff" * 4, (data.start, size)
+    return ((origin, size),)
 
 
 def open_audio(file: File) -> Audio:
     with opened(file) as handle, _decoder(handle, parts := _parts(handle)) as sound:
         if sound.format not in _FORMATS or sound.subtype not in _ENCODINGS:
-            raise ValueError(f"it is {sound.format} of {sound.subtype}; convert it to WAV or FLAC")
-        if not sound.frames and wav_data(handle) is None:
+            raise ValueError(
+                f"it is {sound.format} of {sound.subtype}; save it as PCM, in WAV or FLAC"
+            )
+        if not sound.frames and wav_data(handle, after_id3_tag(handle)) is None:
             raise ValueError("it is cut short, before its samples")
         if sound.frames >= _UNCOUNTED:
             raise ValueError("it was streamed, and does not say how long it is; encode it again")

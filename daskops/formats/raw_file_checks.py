@@ -81,14 +81,24 @@ def _is_placeholder(nbytes: int) -> bool:
     return 0x7FFF0000 <= nbytes <= 0x80000000 or 0xFFFFFF00 <= nbytes <= 0xFFFFFFFF
 
 
-def wav_data(handle: OpenFile) -> WavData | None:
+def after_id3_tag(handle: OpenFile) -> int:
+    """Where a file's own header starts. Some programs put a tag before it."""
+    start = handle.read(0, min(handle.file.size, 10)).tobytes()
+    if len(start) < 10 or not start.startswith(b"ID3"):
+        return 0
+    length = sum(byte << 7 * place for place, byte in enumerate(reversed(start[6:])))
+    has_footer = bool(start[5] & 0x10)
+    return min(10 + length + 10 * has_footer, handle.file.size)
+
+
+def wav_data(handle: OpenFile, origin: int = 0) -> WavData | None:
     """Where a WAV file's samples are. Tags may come before them and after."""
     size = handle.file.size
-    start = handle.read(0, min(size, 12)).tobytes()
+    start = handle.read(origin, min(size - origin, 12)).tobytes()
     if not re.match(_WAV, start, re.DOTALL):
         return None
     header = struct.Struct(">4sI" if start.startswith(b"RIFX") else "<4sI")
-    position, data, long_length = len(start), None, 0
+    position, data, long_length = origin + len(start), None, 0
     for _ in range(_MOST_CHUNKS):
         if position + header.size > size:
             break

@@ -26,5 +26,4 @@ def _forget_dead_threads() -> None:
 
 
 def survive_forks() -> None:
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_forget_dead_threads)
+    os.register_at_fork(after_in_child=_forget_dead_threads)

@@ -79,7 +79,7 @@ def embedding_bag(ids: Ragged, params: NDArray, mode: str, dtype: DType) -> NDAr
 def _outside(block: Ragged, counts: NDArray, place: int, index: int) -> IndexError:
     row = row_of(place, counts)
     length = block.lengths[row]
-    advice = "" if length else "; pass empty= to say what an empty row gives"
+    advice = "" if length else "; give take_along_axis empty= for empty and null rows"
     return IndexError(f"index {index} is outside {block.name_row(row)}, of length {length}{advice}")
 
 

@@ -146,8 +146,7 @@ class Pool:
 
 
 POOL = Pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=POOL.reset)
+os.register_at_fork(after_in_child=POOL.reset)
 
 
 def allocate(shape: int | Shape, dtype: npt.DTypeLike) -> NDArray:

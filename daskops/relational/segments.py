@@ -44,7 +44,7 @@ class _Rule(NamedTuple):
 
 def _runs(mask: NDArray, max_gap: int) -> NDArray:
     """A start and a stop for each, with those that are near enough joined."""
-    mask = with_plain_bools(as_numpy(mask))
+    mask = with_plain_bools(as_numpy(mask).astype(bool, copy=False))
     changes = np.flatnonzero(mask[1:] != mask[:-1]) + 1
     ends = np.flatnonzero(mask[:1]), changes, np.flatnonzero(mask[-1:]) + len(mask)
     edges = np.concatenate(ends)

@@ -47,5 +47,4 @@ def _forget_parents_tasks() -> None:
     _writing.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parents_tasks)
+os.register_at_fork(after_in_child=_forget_parents_tasks)

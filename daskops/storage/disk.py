@@ -149,11 +149,8 @@ class _DiskHandle(OpenFile):
             self._source = DISK.call(io.FileIO, self.file.path)
             self._require_open_file_unchanged(self._source)
         while done < len(data):
-            if hasattr(os, "preadv"):
-                count = os.preadv(self._source.fileno(), [data.data[done:]], start + done)
-            else:
-                self._source.seek(start + done)
-                count = self._source.readinto(data.data[done:])
+            target = data.data[done : done + 2**30]  # macOS refuses to read 2 GiB at once
+            count = os.preadv(self._source.fileno(), [target], start + done)
             if not count:
                 raise OSError(errno.EIO, f"{self.file.label}: it was cut short while being read")
             done += count

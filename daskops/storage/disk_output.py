@@ -11,8 +11,9 @@ import os
 import posixpath
 import re
 import shutil
+import unicodedata
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -34,6 +35,16 @@ _RECEIPTS = "_receipts"
 
 def _holds_only_folders(folder: str) -> bool:
     return os.path.isdir(folder) and bool(os.listdir(folder)) and not DISK.walk(folder)
+
+
+def _folders_of(files: Iterable[str]) -> list[str]:
+    """At every depth."""
+    folders = {file.rpartition("/")[0] for file in files} - {""}
+    return [*_folders_of(folders), *sorted(folders)] if folders else []
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()
 
 
 @dataclass(frozen=True)
@@ -227,6 +238,26 @@ class DiskOutput(Output):
                 stack.callback(os.rmdir, claim)
             yield
 
+    def _staged(self, files: Mapping[str, int]) -> Mapping[str, File]:
+        self._require_folders_apart(files)
+        return super()._staged(files)
+
+    def _require_folders_apart(self, files: Collection[str], earlier: Iterable[str] = ()) -> None:
+        """A Mac's disk merges names that differ only in case, or in how accents are coded."""
+        spellings: dict[str, str] = {}
+        for folder in _folders_of(files):
+            spellings.setdefault(_folded(folder), folder)
+        for other in _folders_of([*files, *earlier]) if spellings else ():
+            if (own := spellings.get(_folded(other), other)) != other:
+                paths = (f"{self.staging.path}/{name}" for name in (own, other))
+                with suppress(FileNotFoundError):
+                    if os.path.samefile(*paths):
+                        raise ValueError(
+                            f"{self.label}: this disk takes the partitions {own!r} and {other!r} "
+                            "for one folder; spell those keys alike, or write to a case-sensitive "
+                            "volume"
+                        )
+
     def _publish(self, record: Manifest) -> None:
         with self._committing():
             earlier = self.in_force() if self.merge or self.job else None
@@ -267,6 +298,7 @@ class DiskOutput(Output):
         if merged.files == earlier.files:
             return
         assert earlier.file is not None
+        self._require_folders_apart(record.files, earlier.files)
         staging = self._with_only(record)
         dropped = earlier.files.keys() - merged.files.keys()
         changed = posixpath.commonpath([posixpath.dirname(n) for n in [*record.files, *dropped]])

@@ -1,6 +1,7 @@
 """Wait until files and folders would survive a power cut."""
 
 import errno
+import fcntl
 import os
 import sys
 from contextlib import suppress
@@ -9,13 +10,11 @@ from contextlib import suppress
 _UNSUPPORTED = errno.EINVAL, errno.ENOTSUP, errno.ENOSYS
 
 
-def _sync(path: str, flags: int) -> None:
-    descriptor = os.open(path, flags)
+def sync_file(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
         if sys.platform == "darwin":  # where fsync leaves the data in the drive's own cache
-            import fcntl
-
             with suppress(OSError):
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     except OSError as error:
@@ -25,14 +24,10 @@ def _sync(path: str, flags: int) -> None:
         os.close(descriptor)
 
 
-def sync_file(path: str) -> None:
-    _sync(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
-
-
 def sync_folder(path: str) -> None:
     """Its names, and not the files that have them."""
-    with suppress(PermissionError):  # Windows opens no folder, and a drop box cannot be read
-        _sync(path, os.O_RDONLY)
+    with suppress(PermissionError):  # a drop box cannot be read
+        sync_file(path)
 
 
 def sync_tree(root: str, with_files: bool) -> None:

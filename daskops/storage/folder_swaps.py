@@ -3,7 +3,6 @@
 import ctypes
 import os
 import shutil
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -11,8 +10,6 @@ _CURRENT_FOLDER, _EXCHANGE = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux, RENA
 
 
 def exchange(first: str, second: str) -> bool:
-    if sys.platform == "win32":
-        return False
     library = ctypes.CDLL(None)
     one = os.fsencode(first)
     other = os.fsencode(second)

@@ -1,7 +1,7 @@
 """Locks on folders, which the system lifts when their process dies."""
 
+import fcntl
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -14,17 +14,14 @@ def locked(folder: str, wait: bool = True, is_shared: bool = False) -> Iterator[
     """
     with ExitStack() as stack:
         is_locked = False
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                descriptor = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                kind = fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX
-                fcntl.flock(descriptor, kind if wait else kind | fcntl.LOCK_NB)
-                is_locked = True
-            except BlockingIOError:
-                raise
-            except OSError:
-                pass
+        try:
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            kind = fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX
+            fcntl.flock(descriptor, kind if wait else kind | fcntl.LOCK_NB)
+            is_locked = True
+        except BlockingIOError:
+            raise
+        except OSError:
+            pass
         yield is_locked

@@ -82,6 +82,14 @@ def test_rows_that_are_no_matrix_are_named(last, message):
         np.swapaxes(do.tensor_list([[[1], [2]], last], ragged_rank=2), 1, 2).compute()
 
 
+@pytest.mark.parametrize("size", [-1, 2])
+def test_a_null_row_gives_no_number(size):
+    rows = do.table({"x": pa.array([[1, 2], None], pa.list_(pa.int8(), size))})["x"]
+    np.testing.assert_equal(rows.astype(float)[:, 1].compute(), [2, np.nan])
+    with pytest.raises(IndexError, match=r"row 1.*empty="):
+        rows[:, 1].compute()
+
+
 def test_the_axis_of_the_rows_stays():
     rows = do.tensor_list([[1], [2, 3]])
     with pytest.raises(ValueError, match="not 0 and 1"):

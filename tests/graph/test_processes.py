@@ -137,7 +137,6 @@ def test_rows_of_a_killed_process_are_removed_and_those_of_a_live_one_stay(here)
 def test_ctrl_c_while_moved_rows_are_deleted_leaves_none(here):
     run(
         """
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         shuffled = table.shuffle(0)
         for name in "unlink", "rename", "rmdir":
             def interrupted(*given, name=name, real=getattr(os, name), **named):

@@ -3,6 +3,7 @@ import itertools
 import os
 import re
 import shutil
+import sys
 from decimal import Decimal
 
 import duckdb
@@ -462,3 +463,36 @@ def test_version_3_still_opens(here, name):
     shutil.rmtree("out/level=low")
     with pytest.raises(ValueError, match="not whole"):
         do.read_table("out")
+
+
+@pytest.fixture
+def folding_disk(monkeypatch):
+    """As on a Mac, a folder is also found by its other spellings. Here links stand for those."""
+    mkdir, spellings = os.mkdir, [["k=us", "k=US"], ["k=\u00e9", "k=e\u0301"]]
+
+    def make_with_links(path, *arguments, **options):
+        mkdir(path, *arguments, **options)
+        parent, name = os.path.split(path)
+        for alike in spellings:
+            for other in (
+                set(alike) - {name} if name in alike and armed and sys.platform == "linux" else ()
+            ):
+                os.symlink(name, f"{parent}/{other}")
+
+    monkeypatch.setattr(os, "mkdir", make_with_links)
+    return (armed := [])
+
+
+@pytest.mark.parametrize("keys", [["us", "US"], ["\u00e9", "e\u0301"]])
+@pytest.mark.parametrize("options", [None, {"append": True}, {"overwrite": "partitions"}])
+def test_keys_that_a_disk_takes_for_one_are_never_merged(tmp_path, folding_disk, keys, options):
+    table, path = do.table({"x": [1, 2], "k": keys, "j": [0, 1]}), tmp_path / "out"
+    if sys.platform == "linux":
+        do.to_parquet(table, tmp_path / "apart", partition_on=["k", "j"])
+        assert do.read_table(tmp_path / "apart").sort_by("x").compute()["k"].to_pylist() == keys
+    do.to_parquet(table[:1], path, partition_on=["k", "j"])
+    folding_disk.append(True)
+    with pytest.raises(ValueError, match=r"takes the partitions 'k=.*' and 'k=.*' for one folder"):
+        rows = table[1:] if options else table
+        do.to_parquet(rows, path, partition_on=["k", "j"], **options or {"overwrite": True})
+    assert do.read_table(path).compute().to_pydict() == {"x": [1], "k": keys[:1], "j": [0]}

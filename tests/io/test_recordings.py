@@ -19,6 +19,7 @@ from tests.places import on
 
 # For each encoding: its dtype, and its bits.
 INTEGERS = {"PCM_16": ("i2", 16), "PCM_24": ("i4", 24), "PCM_32": ("i4", 32), "PCM_S8": ("i1", 8)}
+ID3_TAG = b"ID3\3\0\0\0\0\1\x10" + bytes(144)
 STEREO = np.random.default_rng(0).integers(-(2**15), 2**15, (20_000, 2), np.int16)
 
 
@@ -83,12 +84,13 @@ def with_length(data, nbytes):
         encoded(STEREO, endian="BIG"),
         encoded(STEREO) + b"LIST\4\0\0\0INFO",
         encoded(STEREO) + b"TAG" + bytes(125),
-        b"ID3\3\0\0\0\0\0\x10" + bytes(16) + encoded(STEREO, "FLAC"),
+        ID3_TAG + encoded(STEREO, "FLAC"),
+        ID3_TAG + encoded(STEREO),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_streamed_and_tagged_files_read_as_clean_ones(tmp_path, data):
-    path = tmp_path / ("a.flac" if data.startswith(b"ID3") else "a.wav")
+    path = tmp_path / ("a.flac" if b"fLaC" in data else "a.wav")
     assert_identical(read(path, data, blocksize=30_000), STEREO)
 
 
@@ -117,6 +119,7 @@ def recording(name, samples, channels=2):
 FILES = {
     "a.wav": encoded(STEREO),
     "b.wav": encoded(STEREO, "RF64"),
+    "c.wav": ID3_TAG + encoded(STEREO),
     "a.flac": encoded(STEREO, "FLAC"),
     "a.sigmf": archive(
         recording("./r10/r10", STEREO[500:])

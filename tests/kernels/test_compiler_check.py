@@ -29,3 +29,12 @@ def test_an_old_compiler_is_refused(tool, tmp_path):
         [program, *arguments[tool]], env=environment, capture_output=True, text=True, timeout=60
     )
     assert done.returncode and ADVICE in map(str.strip, done.stderr.splitlines())
+
+
+def test_windows_is_sent_to_wsl(tmp_path):
+    cmake = shutil.which("cmake", path=Path(sys.executable).parent) or shutil.which("cmake")
+    if not cmake:
+        pytest.skip("needs cmake")
+    command = [cmake, "-S", ROOT, "-B", tmp_path, "-DCMAKE_SYSTEM_NAME=Windows"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode and "install it in WSL" in done.stderr

@@ -496,10 +496,8 @@ def test_ctrl_c_leaves_no_files(spill):
         return block
 
     once, ids = threading.Lock(), numbered(400, 20).shuffle(0)["id"]
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may have muted it
     with pytest.raises(KeyboardInterrupt) as caught:
         ids.map_blocks(interrupt, meta=np.empty(0, int), name="interrupt").compute(num_workers=1)
-    signal.signal(signal.SIGINT, usual)
     assert caught.traceback and not os.listdir(spill)
 
 

@@ -113,6 +113,12 @@ def test_transforms_of_frames(function, options):
     np.testing.assert_allclose(found.compute(), expected, atol=1e-5)
 
 
+def test_a_mask_that_only_claims_to_be_bools():
+    signal = da.from_array(np.array([0, 1, 2, 3, 0.0]))
+    table = do.segments(signal, signal.map_blocks(lambda block: block, dtype=bool))
+    assert table.compute().to_pydict() == {"start": [1], "values": [[1, 2, 3]]}
+
+
 def test_bad_arguments():
     signal = np.arange(4)
     with pytest.raises(ValueError, match="4 rows and the mask 3"):
