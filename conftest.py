@@ -5,6 +5,9 @@ import pytest
 
 import daskops
 
+# These import PyTorch, and have no examples.
+collect_ignore_glob = ["daskops/feed/steps.py", "daskops/feed/torch_*.py"]
+
 
 @pytest.fixture(autouse=True)
 def _docstring_setting(request, doctest_namespace):

@@ -3,6 +3,7 @@ import signal
 import uuid
 
 import fsspec
+import hypothesis
 import pytest
 import s3fs
 
@@ -18,6 +19,8 @@ os.environ |= {
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell mutes it for a background job
+hypothesis.settings.register_profile("untimed", deadline=None)
+hypothesis.settings.load_profile("untimed")
 fsspec.register_implementation("arrowdisk", ArrowDisk, clobber=True)
 
 

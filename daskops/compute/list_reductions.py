@@ -175,7 +175,8 @@ def with_levels_merged(rows: Frame, ragged_axes: Shape) -> Frame:
             f"a list that is ragged at {rank} levels is reduced along its last ragged axis, "
             f"axis={rank}, and not along axis {first} alone; rows.values has a level fewer. "
             "If the inner lists are equally long, as embeddings are, read them with "
-            'column_options={name: {"ragged_rank": 1}}'
+            'column_options={name: {"ragged_rank": 1}}. If they are channels, '
+            "np.swapaxes(rows, 1, 2) puts them last"
         )
     if first == rank:
         return rows

@@ -220,7 +220,8 @@ def test_kept_columns_follow_their_rows(read):
     assert_identical(computed(rows.column("when")), np.array([5, 2, "NaT"], "M8[ms]"))
     assert computed(rows.column("meta.id")).tolist() == [4, 1, 3]
     assert computed(rows.column("count", fill_value=-1)).tolist() == [5, -1, 4]
-    assert next(do.batches(rows, 3)).columns["count"].tolist() == [5, None, 4]
+    with pytest.raises(ValueError, match="fill_value"):
+        next(do.batches(rows, 3))
     with pytest.raises(ValueError, match="fill_value"):
         rows.column("count").compute()
     with pytest.raises(ValueError, match="nope"):
