@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 CLANG ?= clang++-16
+DIST ?= dist
+IS_LINUX := $(filter Linux,$(shell uname))
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 PYTEST := -m pytest -q -n 2
@@ -86,14 +88,17 @@ $(VENV)/%/has-core: $(CORE) $(VENV)/has-test
 test-newest:
 	micromamba create -qy -p $(abspath $(VENV))/python-3.12 -c conda-forge python=3.12
 	micromamba create -qy -p $(abspath $(VENV))/newest -c conda-forge python pip
-	$(MAKE) wheel VENV=$(VENV)/builder PYTHON=$(VENV)/python-3.12/bin/python
-	$(VENV)/newest/bin/python -m pip install --quiet --prefer-binary "$$(ls dist/*-abi3-*.whl)[test]"
+	rm -rf $(VENV)/newest-wheel
+	$(MAKE) wheel VENV=$(VENV)/builder DIST=$(VENV)/newest-wheel PYTHON=$(VENV)/python-3.12/bin/python
+	$(VENV)/newest/bin/python -m pip uninstall --quiet --yes daskops
+	$(VENV)/newest/bin/python -m pip install --quiet --prefer-binary "$$(ls $(VENV)/newest-wheel/*.whl)[test]"
 	.ci/beside-installed $(VENV)/newest/bin/python $(SUITE)
 
 test-lowest:
 	mkdir -p $(VENV)/lowest
-	sed -nE 's/.*"([A-Za-z0-9_-]+)(\[[a-z0-9,]+\])?>=([0-9.]+)".*/\1==\3/p' pyproject.toml \
+	grep -oE '[A-Za-z0-9_-]+(\[[a-z0-9,]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' \
 		> $(VENV)/lowest/versions.txt
+	echo 'boto3==1.37.1 # it suits that aiobotocore, and pip takes minutes to find it' >> $(VENV)/lowest/versions.txt
 	$(MAKE) test VENV=$(VENV)/lowest CONSTRAINTS="--constraint $(VENV)/lowest/versions.txt"
 
 UPSTREAM ?= git+https://github.com/dask/dask git+https://github.com/dask/distributed pyarrow \
@@ -111,13 +116,14 @@ test-aarch64: $(VENV)/can-build
 # Releasing.
 
 wheel: $(VENV)/has-release
-	rm -rf build/unchecked dist
+	rm -rf build/unchecked
 	$(BIN)/python -m build --outdir build/unchecked
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/unchecked/*.whl
-	cp build/unchecked/*.tar.gz dist
+	mkdir -p $(DIST)
+	$(if $(IS_LINUX),PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir $(DIST) build/unchecked/*.whl)
+	cp build/unchecked/$(if $(IS_LINUX),*.tar.gz,*) $(DIST)
 
 wheels: $(VENV)/has-release
-	$(BIN)/cibuildwheel --output-dir dist
+	$(BIN)/cibuildwheel --output-dir $(DIST)
 
 check-workflows: $(VENV)/has-release
 	micromamba create -qy -p $(abspath $(VENV))/actionlint -c conda-forge actionlint
@@ -131,6 +137,7 @@ $(VENV)/can-build: pyproject.toml
 	@printf '#if __GNUC__ < 12 && __clang_major__ < 16 && !__apple_build_version__\n#error\n#endif\n' | \
 		$${CXX:-c++} -E -x c++ - > /dev/null 2>&1 || { echo \
 		"daskops needs a C++ compiler: install g++ 12 or later, or clang++ 16 or later" >&2; exit 1; }
+	@test -x $(BIN)/python || $(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("daskops needs Python 3.11 or later: name one, as in make PYTHON=python3.12")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(PIP) $(CONSTRAINTS) cmake ninja 'setuptools>=70.1' $(call ASK,import tomllib; \
 		print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"]))
@@ -141,7 +148,7 @@ $(VENV)/has-%: $(VENV)/can-build
 	touch $(VENV)/core/built $@ $(if $(filter dev,$*),$(VENV)/has-test $(VENV)/has-test-training)
 
 $(VENV)/has-release: $(VENV)/can-build
-	$(PIP) 'build>=1.2.0' 'cibuildwheel>=3.0.0' $(if $(filter Linux,$(shell uname)),auditwheel patchelf)
+	$(PIP) 'build>=1.2.0' 'cibuildwheel>=3.0.0' $(if $(IS_LINUX),auditwheel patchelf)
 	touch $@
 
 $(VENV)/core/built: $(CORE) $(VENV)/can-build

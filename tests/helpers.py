@@ -17,8 +17,6 @@ import daskops as do
 
 DATA = Path(__file__).parent / "data"
 ROOT = Path(__file__).parent.parent
-# Earlier Parquet writers refuse null lists that span values, and miscount nulls in some lists.
-IS_PYARROW_26 = int(pa.__version__.split(".")[0]) >= 26
 
 
 def examples(count):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskops.storage.store import OpenFile
-from tests.helpers import IS_PYARROW_26, list_array, write_ipc
+from tests.helpers import list_array, write_ipc
 
 
 def save(table, path, format, rows=None, **options):
@@ -96,7 +96,7 @@ def every_type(repeats=1):
         "floats": (pa.large_list(pa.float32()), [[1.5, None], None, []]),
         "bools": (pa.list_(pa.bool_()), [[True, None, False], None, []]),
         "required": (required, [[1.5], None, []]),
-        "fixed": (pa.list_(pa.int32(), 2), [[1, None], None if IS_PYARROW_26 else [5, 6], [3, 4]]),
+        "fixed": (pa.list_(pa.int32(), 2), [[1, None], None, [3, 4]]),
         "points": (pa.list_(pa.list_(pa.float32(), 2)), [[[1, 2], [3, None]], None, []]),
         "nested": (pa.list_(pa.list_(pa.int64())), [[[1], None, [], [2, None]], None, []]),
         "empty": (pa.list_(pa.null()), [[], None, []]),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.fs  # older releases of distributed need it, unimported, to send an Arrow table
 
 from daskops.columns import tree
 from daskops.columns.arrow.encodings import self_contained

@@ -22,7 +22,7 @@ from daskops.compute.operation import Call, Lengths, Operation
 from daskops.graph import streams
 from daskops.graph.entries import Entries
 from daskops.kernels.memory import copied
-from daskops.kernels.ndarrays import DType, NDArray, Shape, row_of
+from daskops.kernels.ndarrays import DType, NDArray, Shape, is_standard_number, row_of
 from daskops.kernels.ragged import Ragged
 from daskops.kernels.reductions import Options, merge_axes_into_rows, reduce_rows
 from daskops.kernels.row_batches import Scratch
@@ -187,9 +187,10 @@ def average(rows: Frame, user_weights: Any, axis: Axis, keepdims: bool) -> tuple
     # This also compares the lengths at every level, and unites the null marks.
     weights = map_values("broadcast-weights", _broadcast, rows, fitted)
     require_numbers("average", list_type.dtype, weights.list_type.dtype)
-    dtype = np.average(
-        np.ones(1, list_type.dtype), weights=np.ones(1, weights.list_type.dtype)
-    ).dtype
+    value, weight = np.ones(1, list_type.dtype), np.ones(1, weights.list_type.dtype)
+    if not is_standard_number(value.dtype):  # older NumPy can multiply bfloat16, but not promote it
+        value = value * weight
+    dtype = np.average(value, weights=weight).dtype
     sums = reduce(weights, "sum", axis, keepdims, dtype)
     if split is None:
         return _over_everything(rows, weights, keepdims, dtype), sums

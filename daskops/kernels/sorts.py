@@ -49,6 +49,8 @@ def _order_of_keys(keys: NDArray) -> NDArray:
 
 def _order_of_any(dense: NDArray, descending: bool) -> NDArray:
     dense = with_plain_bools(dense)  # NumPy sorts their bytes
+    if dense.dtype.name == "bfloat16":  # which older releases of ml_dtypes sort wrongly around NaN
+        dense = dense.astype(np.float32)
     if not descending:
         return np.argsort(dense, axis=1, kind="stable")
     order = dense.shape[1] - 1 - np.argsort(dense[:, ::-1], axis=1, kind="stable")[:, ::-1]

@@ -13,6 +13,7 @@ import re
 import shutil
 import unicodedata
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -244,19 +245,17 @@ class DiskOutput(Output):
 
     def _require_folders_apart(self, files: Collection[str], earlier: Iterable[str] = ()) -> None:
         """A Mac's disk merges names that differ only in case, or in how accents are coded."""
-        spellings: dict[str, str] = {}
+        spellings: dict[str, list[str]] = defaultdict(list)
         for folder in _folders_of(files):
-            spellings.setdefault(_folded(folder), folder)
-        for other in _folders_of([*files, *earlier]) if spellings else ():
-            if (own := spellings.get(_folded(other), other)) != other:
-                paths = (f"{self.staging.path}/{name}" for name in (own, other))
-                with suppress(FileNotFoundError):
-                    if os.path.samefile(*paths):
-                        raise ValueError(
-                            f"{self.label}: this disk takes the partitions {own!r} and {other!r} "
-                            "for one folder; spell those keys alike, or write to a case-sensitive "
-                            "volume"
-                        )
+            spellings[_folded(folder)].append(folder)
+        folders = _folders_of([*files, *earlier]) if spellings else ()
+        for own, other in ((a, b) for b in folders for a in spellings[_folded(b)] if a != b):
+            with suppress(FileNotFoundError):
+                if os.path.samefile(f"{self.staging.path}/{own}", f"{self.staging.path}/{other}"):
+                    raise ValueError(
+                        f"{self.label}: this disk takes the partitions {own!r} and {other!r} for "
+                        "one folder; spell those keys alike, or write to another kind of disk"
+                    )
 
     def _publish(self, record: Manifest) -> None:
         with self._committing():

@@ -90,7 +90,8 @@ def test_statistics_that_skip_nan(dtype):
         if np.dtype(dtype).kind in "fc":
             model[4][:] = np.nan
         if np.dtype(dtype).kind in "iuf":
-            functions += [partial(np.nanpercentile, q=30), partial(np.nanquantile, q=0.75)]
+            # Releases of NumPy divide q by 100 in different precisions, so this one is exact.
+            functions += [partial(np.nanpercentile, q=31.25), partial(np.nanquantile, q=0.75)]
         rows = cut(model, size=6)
         for function in functions:
             check_entries(function(rows, axis=1), partial(function, axis=0), model)
@@ -118,7 +119,10 @@ def test_percentiles(function, method):
             found = function(rows, q, axis=1, method=method)
 
             def expected(row, q=q):  # of a vector alone, NumPy gives NaN in another dtype
-                return function(row[None], q, axis=1, method=method)[..., 0]
+                result = function(row[None], q, axis=1, method=method)[..., 0]
+                if isinstance(q, np.float64):  # NumPy 2.0 widens for it here, but not in quantile
+                    return result.astype(np.quantile(row[None], q / 100, 1, method=method).dtype)
+                return result
 
             check_entries(np.moveaxis(found, -1, 0), expected, model)
 

@@ -14,7 +14,7 @@ from daskops.formats.source import opened
 from daskops.settings import limits
 from daskops.storage.disk import DISK
 from examples import sample_data
-from tests.helpers import IS_PYARROW_26, random_values
+from tests.helpers import random_values
 from tests.parquet_files import pick
 
 DTYPES = ["bool", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
@@ -108,7 +108,7 @@ def test_random_columns_read_back_everywhere(dtype, seed, tmp_path, small_pages)
         one, other = (own.row_group(0).column(leaf) for own in (ours, theirs))
         assert (one.path_in_schema, one.num_values) == (other.path_in_schema, other.num_values)
         found, wanted = one.statistics.to_dict(), other.statistics.to_dict()
-        for key in wanted if IS_PYARROW_26 else ["has_min_max", "min", "max"]:
+        for key in wanted:
             assert found[key] == wanted[key], key
 
 

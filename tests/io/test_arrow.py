@@ -15,7 +15,6 @@ import pytest
 import daskops as do
 from tests.helpers import (
     DATA,
-    IS_PYARROW_26,
     assert_identical,
     assert_rows,
     computed,
@@ -334,9 +333,7 @@ def test_a_complex_part_that_is_typed_null(read):
 
 @pytest.mark.parametrize("blocksize", [200, 2**20])
 @pytest.mark.parametrize("nulls", [[], [7, 30]])
-def test_values_that_no_row_holds_are_not_counted(read, nulls, blocksize, request):
-    if nulls and request.node.callspec.params["read"] == "parquet" and not IS_PYARROW_26:
-        pytest.skip("this pyarrow cannot write the file")
+def test_values_that_no_row_holds_are_not_counted(read, nulls, blocksize):
     is_null = np.isin(np.arange(40), nulls)
     offsets = pa.array(np.arange(41) * 3 + 5, "int32")
     lists = pa.ListArray.from_arrays(offsets, np.arange(200), mask=pa.array(is_null))[2:-3]

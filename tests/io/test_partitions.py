@@ -33,7 +33,8 @@ DOCS = pa.table(
 )
 AWKWARD_TEXT = [
     *("a/b", "..", ".", "../../up", "/", "a=b", "=", "", " ", "a b", "a+b", "a%20b", "%", "a\\b"),
-    *("NULL", "null", "__HIVE_DEFAULT_PARTITION__", None, "007", "7", "é", "e\u0301", "\0", "\n"),
+    *("NULL", "null", "__HIVE_DEFAULT_PARTITION__", None, "007", "7", "é", "\0", "\n"),
+    *["e\u0301"] * (sys.platform != "darwin"),  # a Mac's disk takes it for the other é
     *("*", "[a]", "?x#y", "_hidden", "a.", "a", "Köln", "東京 😀", "a:b", "a.\n"),
 ]
 

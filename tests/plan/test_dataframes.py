@@ -100,12 +100,12 @@ def test_group_keys_are_kept(make):
 def test_an_index_that_only_the_partitions_show():
     groups = dd.from_pandas(HITS, 3).groupby("run").e
     assert sorted_rows(groups.apply(sorted, meta=("e", object))) == [(7, [1, 2]), (8, [4, 8])]
-    totals = groups.apply(sum, meta=("e", float))
+    totals = groups.apply(pd.Series.sum, meta=("e", float))
     with pytest.raises(ValueError, match="index 'run', which Dask's meta lacks"):
         sorted_rows(totals)
     assert sorted_rows(totals.reset_index(drop=True)) == [(3,), (12,)]
     meta = pd.Series(name="e", dtype=float, index=pd.Index([], int, name="run"))
-    assert sorted_rows(groups.apply(sum, meta=meta)) == [(7, 3), (8, 12)]
+    assert sorted_rows(groups.apply(pd.Series.sum, meta=meta)) == [(7, 3), (8, 12)]
 
 
 @pytest.mark.parametrize(

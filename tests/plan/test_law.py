@@ -17,7 +17,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import daskops as do
-from tests.helpers import IS_PYARROW_26, examples, write_ipc
+from tests.helpers import examples, write_ipc
 from tests.random_tables import tables
 
 
@@ -132,7 +132,7 @@ def opened(data, source, folder):
     if source == "memory":
         return do.table(data, blocksize=100)
     path = f"{folder}/data.{source}"
-    if source == "parquet" and IS_PYARROW_26:
+    if source == "parquet":
         pq.write_table(data, path, row_group_size=2)
     else:
         write_ipc(data, path, rows=2)
@@ -147,7 +147,6 @@ CHAINS = st.lists(st.sampled_from(list(STEPS)), max_size=2)
 @examples(40)
 @given(tables(), SOURCES, CHAINS, CHAINS, st.sampled_from(list(ENDS)))
 def test_the_route_changes_nothing(route, data, source, before, after, end):
-    assume(IS_PYARROW_26 or route != "parquet" or "fixed_size" not in str(data["c"].type))
     with tempfile.TemporaryDirectory() as folder:
         table = opened(data, source, folder)
         assume(outcome(table, before, "table") != REFUSED)
