@@ -1,10 +1,9 @@
 """Compute a stream a few blocks at a time."""
 
 import os
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
@@ -18,6 +17,8 @@ from daskops.graph.computation import collect
 from daskops.graph.kept_blocks import keep
 from daskops.graph.layers import as_objects
 from daskops.graph.streams import Stream
+
+_MOST_SECONDS_FOR_UNWANTED_BLOCKS = 5
 
 
 def _shuffle_barriers(graph: HighLevelGraph) -> set[str]:
@@ -35,17 +36,17 @@ class _Prefetch:
         self, get: Callable[[Sequence[int]], tuple[Any, ...]], blocks: Sequence[int]
     ) -> None:
         self._get = partial(get, blocks)
-        self._process, self._starter = os.getpid(), threading.get_ident()
-        self._thread = ThreadPoolExecutor(1, "daskops-prefetch")
-        self._future = self._thread.submit(self._get)
+        self._process = os.getpid()
+        thread = ThreadPoolExecutor(1, "daskops-prefetch")
+        self._future = thread.submit(self._get)
+        thread.shutdown(wait=False)
 
-    def wait(self) -> None:
-        """Garbage is collected in any thread, even one that the blocks are waiting for."""
+    def abandon(self) -> None:
+        """Wait, but not for ever: garbage may be collected under a lock that the blocks need."""
         if self._process == os.getpid():
-            self._thread.shutdown(wait=self._starter == threading.get_ident())
+            wait([self._future], _MOST_SECONDS_FOR_UNWANTED_BLOCKS)
 
     def result(self) -> tuple[Any, ...]:
-        self.wait()
         return self._future.result() if self._process == os.getpid() else self._get()
 
 
@@ -112,7 +113,7 @@ class BlockGetter:
                 yield ready
             yield coming.result()
         finally:
-            coming.wait()
+            coming.abandon()
 
 
 def in_windows(blocks: Sequence[int], size: int) -> list[Sequence[int]]:

@@ -1,10 +1,15 @@
 """Batches and packed lines of tables, against plain Python loops."""
 
+import contextlib
+import threading
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import daskops as do
+from daskops.graph import block_getter
+from daskops.graph.block_getter import BlockGetter
 from tests.table_files import chunks_read, events, reads, save
 
 PAD, EOS = {"ids": 0, "labels": -100}, {"ids": 2, "labels": -100}
@@ -171,3 +176,21 @@ def test_mistakes():
         do.batches(table, 2, side="top")
     with pytest.raises(ValueError, match="start"):
         do.batches(table, 2, start=-1)
+
+
+def test_closing_an_iterator_under_a_lock_that_its_blocks_need(monkeypatch):
+    lock, get = threading.Lock(), BlockGetter.get
+
+    def held_up(self, blocks):
+        with lock if blocks[0] else contextlib.nullcontext():
+            return get(self, blocks)
+
+    monkeypatch.setattr(BlockGetter, "get", held_up)
+    monkeypatch.setattr(block_getter, "_MOST_SECONDS_FOR_UNWANTED_BLOCKS", 0.01)
+    batches = do.batches(do.table({"x": np.arange(4)}, blocksize=8), 1, mix=1)
+    with lock:
+        assert next(batches).columns["x"].tolist() == [0]
+        closer = threading.Thread(target=batches.close, daemon=True)
+        closer.start()
+        closer.join(30)
+        assert not closer.is_alive()

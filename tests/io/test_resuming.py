@@ -87,7 +87,8 @@ def test_only_the_rest_is_done(folder, place, options, compute):
 
 @on("disk", "s3")
 def test_a_cluster_resumes_what_threads_began(folder, place, cluster):
-    fail_once(folder, place)
+    with dask.config.set(scheduler="sync"):  # the cluster's client has become the default
+        fail_once(folder, place)
     with dask.config.set(scheduler=cluster.client):
         place.write("parquet", job(folder), resume=True)
     assert len((folder / "log").read_text()) == 4

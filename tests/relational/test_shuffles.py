@@ -562,7 +562,7 @@ def test_tasks_are_linear_and_few_blocks_are_held(move, blocks_on_disk, tmp_path
     few, many = Held(), Held()
     for count, held in (16, few), (32, many):
         table = do.read_table(blocks_on_disk[:count], blocksize=BLOCK)
-        with held, dask.config.set(num_workers=2):
+        with held, dask.config.set(scheduler="sync"):  # one of two threads may stall
             do.to_ipc(MOVES[move](table), tmp_path / "out", overwrite=True)
     assert many.tasks <= 2.2 * few.tasks
     assert many.most < 10 * BLOCK
