@@ -10,7 +10,7 @@ PYTEST := -m pytest -q -n 2
 SUITE := $(PYTEST) --ignore tests/training
 CORE_TESTS := tests/kernels tests/formats tests/compute tests/test_installed.py
 # The loops of the core, in a minute or less.
-QUICK_TESTS := tests/kernels tests/test_installed.py tests/formats/test_fuzz.py tests/compute/test_sets.py
+QUICK_TESTS := tests/kernels tests/test_installed.py tests/formats/test_fuzz.py
 # The benchmarks give every engine two threads.
 TWO_THREADS := DASK_NUM_WORKERS=2 POLARS_MAX_THREADS=2
 CORE := $(wildcard core/*/*.cpp core/*/*.hpp) CMakeLists.txt
@@ -71,7 +71,7 @@ test-clang: $(VENV)/clang/has-core
 	$(VENV)/clang/bin/python $(SUITE)
 
 quick-variants: $(VENV)/clang/has-core $(VENV)/sanitized/has-core
-	$(VENV)/clang/bin/python $(PYTEST) $(QUICK_TESTS) tests/compute/test_reductions.py
+	$(VENV)/clang/bin/python $(PYTEST) $(QUICK_TESTS) tests/compute/test_sets.py tests/compute/test_reductions.py
 	$(SANITIZED) $(PYTEST) $(QUICK_TESTS)
 
 $(VENV)/clang/has-core: SETTING := CMAKE_CXX_COMPILER=$(CLANG)
